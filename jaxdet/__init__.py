@@ -1,0 +1,29 @@
+"""Object-detection research on JAX and Flax."""
+
+import importlib.util
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxdet.api import load, train
+    from jaxdet.errors import UserError
+    from jaxdet.evaluation import score
+    from jaxdet.training import Experiment
+
+__all__ = ["Experiment", "UserError", "load", "score", "train"]
+
+_HOMES = {
+    "Experiment": "training",
+    "UserError": "errors",
+    "load": "api",
+    "score": "evaluation",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that commands which need no JAX start at once."""
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaxdet.{_HOMES[name]}"), name)
+    if importlib.util.find_spec(f"jaxdet.{name}"):
+        return importlib.import_module(f"jaxdet.{name}")
+    raise AttributeError(f"module 'jaxdet' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from jaxdet.cli import main
+
+main()

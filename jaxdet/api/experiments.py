@@ -1,0 +1,59 @@
+"""Finding an experiment by a recipe's name or in a Python file."""
+
+import hashlib
+import os
+import sys
+import traceback
+import types
+from pathlib import Path
+
+from jaxdet.errors import UserError, choices
+from jaxdet.recipes import RECIPES
+from jaxdet.training import Experiment
+
+ExperimentLike = Experiment | str | os.PathLike[str]
+
+
+def load_experiment(source: ExperimentLike) -> Experiment:
+    if isinstance(source, Experiment):
+        return source
+    path = Path(source).expanduser()
+    if (name := str(source).lower().replace("_", "-")) in RECIPES:
+        return RECIPES[name]()
+    if not path.is_file():
+        raise UserError(f"{source}: no such experiment file or recipe. {choices(name, RECIPES)}")
+    experiment = getattr(_execute(path), "experiment", None)
+    if not isinstance(experiment, Experiment):
+        found = "no `experiment`" if experiment is None else f"a {type(experiment).__name__}"
+        raise UserError(
+            f"{path} defines {found}. It needs an Experiment, as in "
+            "`experiment = recipes.detr_tiny()`."
+        )
+    return experiment
+
+
+def blame(error: BaseException, path: Path) -> UserError | None:
+    """The error as the user's own, if it arose within their file."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+    lines = [line for file, line in places if file == str(path.expanduser().absolute())]
+    if not lines:
+        return None
+    fault = error if isinstance(error, UserError) else f"{type(error).__name__}: {error}"
+    return UserError(f"{path}, line {lines[-1]}: {fault}\nCorrect that line and run again.")
+
+
+def _execute(path: Path) -> types.ModuleType:
+    """Runs the file as Python runs a script, so that it can import its neighbours."""
+    file = path.absolute()
+    module = types.ModuleType(f"experiment_{hashlib.sha256(bytes(file)).hexdigest()[:8]}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    try:
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    except Exception as error:
+        raise blame(error, path) or UserError(f"{path}: {error}. Give a Python file.") from error
+    return module

@@ -1,0 +1,16 @@
+"""The `jaxdet` command: argument parsing and printing only."""
+
+import sys
+
+from jaxdet import runtime
+from jaxdet.cli.commands import app
+from jaxdet.errors import DivergenceError, UserError
+
+
+def main(arguments: list[str] | None = None) -> None:
+    runtime.keep_freed_memory()
+    try:
+        app(arguments, prog_name="jaxdet")
+    except (UserError, DivergenceError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

@@ -1,0 +1,115 @@
+"""The commands. Each imports what it needs, so that those without JAX start at once."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+import jaxdet
+from jaxdet.cli import printing
+from jaxdet.config import parse_overrides
+from jaxdet.structures import DEFAULT_THRESHOLD
+from jaxdet.terminal import note
+
+app = typer.Typer(
+    help="Object-detection research on JAX and Flax.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+_DATA_HELP = "A COCO, Pascal VOC or YOLO dataset, or 'shapes'."
+Model = Annotated[str, Argument(help="A run folder, or a hub id or folder of a published model.")]
+Data = Annotated[str, Argument(help=_DATA_HELP)]
+SplitName = Annotated[str | None, Option(help="Default: val, else test, else the only one.")]
+AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
+ExperimentFile = Annotated[Path | None, Option(help="The file that defines a run's custom parts.")]
+
+
+@app.command()
+def train(
+    experiment: Annotated[str, Argument(help="A Python file or a recipe's name.")],
+    overrides: Annotated[list[str] | None, Argument(help="Settings, as dotted.key=value.")] = None,
+    data: Annotated[str | None, Option(help=_DATA_HELP)] = None,
+    out: Annotated[Path | None, Option(help="The run folder. Default: runs/EXPERIMENT.")] = None,
+) -> None:
+    """Train an experiment, or resume it."""
+    started = time.monotonic()
+    from jaxdet.api.experiments import blame, load_experiment
+
+    changes = parse_overrides(overrides or []) | ({"data": data} if data else {})
+    plan = load_experiment(experiment).override(changes)
+    try:
+        run = jaxdet.train(plan, out or Path("runs", Path(experiment).stem), started=started)
+    except Exception as error:  # custom parts fail only once they are called
+        if users_fault := blame(error, Path(experiment)):
+            raise users_fault from error
+        raise
+    printing.print_run(run)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Annotated[str, Option(help=_DATA_HELP)],
+    split: SplitName = None,
+    experiment: ExperimentFile = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a model on a dataset by the COCO protocol."""
+    from jaxdet.data import open_dataset
+
+    dataset = open_dataset(data)
+    printing.print_scores(jaxdet.load(model, experiment).evaluate(dataset, split), as_json)
+
+
+@app.command()
+def predict(
+    model: Model,
+    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    out: Annotated[Path | None, Option(help="Write the detections to this JSON file.")] = None,
+    threshold: Annotated[float, Option(help="The lowest score to keep.")] = DEFAULT_THRESHOLD,
+    draw: Annotated[Path | None, Option(help="Save pictures with boxes in this folder.")] = None,
+    experiment: ExperimentFile = None,
+) -> None:
+    """Detect objects in images."""
+    from jaxdet.inference.outputs import Outputs
+
+    outputs = Outputs(images, out, draw)
+    predictions = jaxdet.load(model, experiment).predict(outputs.files, threshold)
+    outputs.write(predictions)
+    if out is None:
+        printing.print_predictions(outputs.names, predictions)
+    note(f"{sum(map(len, predictions))} detections in {len(predictions)} images.")
+
+
+@app.command()
+def score(
+    truth: Data,
+    results: Annotated[Path, Argument(help="COCO results, or the JSON of 'jaxdet predict'.")],
+    protocol: Annotated[Literal["coco"], Option(case_sensitive=False)] = "coco",
+    split: SplitName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a file of detections."""
+    printing.print_scores(jaxdet.score(truth, results, split), as_json)
+
+
+@app.command()
+def data(path: Data, as_json: AsJson = False) -> None:
+    """Show a dataset's classes and splits."""
+    from jaxdet.data import open_dataset
+
+    printing.print_dataset(open_dataset(path), as_json)
+
+
+@app.command()
+def recipes() -> None:
+    """List the built-in experiments."""
+    from jaxdet.recipes import RECIPES
+
+    summaries = [(name, str(recipe.__doc__).splitlines()[0]) for name, recipe in RECIPES.items()]
+    printing.print_table(("recipe", "what it trains"), summaries)

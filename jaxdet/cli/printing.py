@@ -1,0 +1,62 @@
+"""Results, for stdout."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+if TYPE_CHECKING:
+    from jaxdet.data import Dataset
+    from jaxdet.evaluation import Prediction, Scores
+    from jaxdet.training import Run
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, padding=0)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(markup=False, highlight=False, emoji=False).print(table)
+
+
+def print_scores(scores: Scores, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(scores.to_json()))
+        return
+    defined = [(name, _points(ap)) for name, ap in scores.per_class.items() if ap is not None]
+    print_table(("class", "AP"), defined)
+    print(f"COCO protocol, {scores.images} images")
+    print_table(list(scores.figures), [[_points(value) for value in scores.figures.values()]])
+
+
+def print_dataset(dataset: Dataset, as_json: bool) -> None:
+    names = [category.name for category in dataset.classes]
+    if as_json:
+        splits = {name: split.counts() for name, split in dataset.splits.items()}
+        print(json.dumps({"classes": names, "splits": splits}))
+        return
+    print(f"{len(names)} classes: {', '.join(names)}")
+    for name, split in dataset.splits.items():
+        print(f"{name}: {split.summary()}")
+
+
+def print_predictions(names: Sequence[str], predictions: Sequence[Prediction]) -> None:
+    for name, prediction in zip(names, predictions, strict=True):
+        for found in prediction.to_json(name):
+            xywh = " ".join(f"{value:.0f}" for value in found["bbox"])
+            print(f"{name}\t{found['category']}\t{found['score']:.2f}\t{xywh}")
+
+
+def print_run(run: Run) -> None:
+    validations = [line for line in run.metrics() if "AP" in line]
+    best = max(reversed(validations), key=lambda line: line["AP"] or 0)
+    print(f"Best: AP {_points(best['AP'])}, AP50 {_points(best['AP50'])} at step {best['step']}.")
+    print(f"See {run.path / 'curves.png'} and {run.path / 'detections.png'}.")
+
+
+def _points(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.1f}"

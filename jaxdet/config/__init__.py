@@ -1,0 +1,19 @@
+"""Experiments are trees of frozen dataclasses and functions. This package edits and stores them."""
+
+from jaxdet.config.overrides import override, parse_overrides
+from jaxdet.config.storage import describe, differences, rebuild
+from jaxdet.config.tree import name_of, part, replace_at, require, scalar, scalars
+
+__all__ = [
+    "describe",
+    "differences",
+    "name_of",
+    "override",
+    "parse_overrides",
+    "part",
+    "rebuild",
+    "replace_at",
+    "require",
+    "scalar",
+    "scalars",
+]

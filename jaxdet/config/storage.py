@@ -1,0 +1,111 @@
+"""Configurations as JSON. Parts are stored by short name, and rebuilding imports nothing."""
+
+import hashlib
+import inspect
+import numbers
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from jaxdet.config.tree import PARTS, children, is_record, walk
+from jaxdet.errors import UserError
+
+
+def describe(node: Any) -> Any:
+    """JSON data that `rebuild` turns back into `node`. Users' own parts are only identified."""
+    if node is None or isinstance(node, bool | str):
+        return node
+    if isinstance(node, numbers.Real):
+        return int(node) if isinstance(node, numbers.Integral) else float(node)
+    if isinstance(node, os.PathLike):
+        return os.fspath(node)
+    if isinstance(node, tuple | list):
+        return [describe(entry) for entry in node]
+    if isinstance(node, Mapping):
+        return {"mapping": [[describe(key), describe(value)] for key, value in node.items()]}
+    settings = children(node) if is_record(node) else getattr(node, "keywords", {})
+    return _identity(node) | {"with": {key: describe(value) for key, value in settings.items()}}
+
+
+def rebuild(stored: Any, custom: Any = None) -> Any:
+    """The described value. Parts that jaxdet does not ship are looked up in the tree `custom`."""
+    if isinstance(stored, list):
+        return tuple(rebuild(entry, custom) for entry in stored)
+    if not isinstance(stored, dict):
+        return stored
+    if "mapping" in stored:
+        return dict(rebuild(stored["mapping"], custom))
+    definition = _find(stored, custom)
+    settings = {key: rebuild(value, custom) for key, value in stored["with"].items()}
+    if isinstance(definition, type) and hasattr(definition, "__dataclass_fields__"):
+        return definition(**settings)
+    return partial(definition, **settings) if settings else definition
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    """Where two descriptions differ, in words."""
+    if old == new:
+        return
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict) and old.get("part") == new.get("part"):
+        for key in old | new:
+            inner = path if key == "with" else f"{path}.{key}".lstrip(".")
+            yield from differences(old.get(key), new.get(key), inner)
+    else:
+        yield f"{path} was {_brief(old)} and is now {_brief(new)}"
+
+
+def _brief(stored: Any) -> str:
+    if isinstance(stored, list):
+        return f"[{', '.join(map(_brief, stored))}]"
+    return str(stored.get("part", stored) if isinstance(stored, dict) else stored)
+
+
+def _definition(node: Any) -> Any:
+    if is_record(node):
+        return type(node)
+    return node.func if isinstance(node, partial) else node
+
+
+def _identity(node: Any) -> dict[str, str]:
+    definition = _definition(node)
+    name = getattr(definition, "__name__", type(definition).__name__)
+    if PARTS.get(name) is definition:
+        return {"part": name}
+    return {"part": name, "code": _code_digest(definition)}
+
+
+def _code_digest(definition: Any) -> str:
+    """Changes when a user's part is edited, or is made with other plain values."""
+    named = definition if hasattr(definition, "__name__") else type(definition)
+    code = [named, *vars(named).values()] if isinstance(named, type) else [named]
+    facts: list[Any] = [] if named is definition else [*getattr(definition, "__dict__", {}).items()]
+    for function in map(inspect.unwrap, filter(callable, code)):
+        if inspect.isfunction(function) and Path(function.__code__.co_filename).is_file():
+            closure = inspect.getclosurevars(function)
+            facts += [inspect.getsource(function), *closure.nonlocals.items()]
+            facts += closure.globals.items()
+    plain = [fact for fact in facts if isinstance(fact, str) or isinstance(fact[1], str | float | int)]
+    return hashlib.sha256(repr(plain).encode()).hexdigest()[:12]
+
+
+def _find(stored: dict[str, Any], custom: Any) -> Any:
+    name = stored["part"]
+    if "code" not in stored:
+        if name not in PARTS:
+            raise UserError(f"this version of jaxdet has no part '{name}'. Upgrade jaxdet.")
+        return PARTS[name]
+    namesakes = {
+        identity.get("code"): _definition(node)
+        for _, node in walk(custom)
+        if (identity := _identity(node))["part"] == name
+    }
+    if stored["code"] in namesakes or len(namesakes) == 1:
+        return namesakes.get(stored["code"], next(iter(namesakes.values())))
+    raise UserError(
+        f"the model uses the custom part '{name}'. Name the experiment file that defines it: "
+        "--experiment FILE, or jaxdet.load(run, experiment=FILE)."
+    )

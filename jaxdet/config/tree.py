@@ -1,0 +1,111 @@
+"""Parts, their settings, and the dotted paths that lead to them."""
+
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any, TypeVar
+
+from jaxdet.errors import UserError, choices
+
+T = TypeVar("T")
+
+PARTS: dict[str, Any] = {}
+_FLAX_FIELDS = ("parent", "name")
+
+
+def part(definition: T) -> T:
+    """Lets overrides and run folders refer to a class or function by its name."""
+    PARTS[definition.__name__] = definition  # type: ignore[attr-defined]
+    return definition
+
+
+def scalar(default: float) -> Any:
+    """A field that enters the compiled step as data, so that changing it compiles nothing."""
+    return dataclasses.field(default=default, metadata={"scalar": True})
+
+
+def require(condition: bool, message: str) -> None:
+    if not condition:
+        raise UserError(message)
+
+
+def name_of(node: Any) -> str:
+    """What an entry of a list is called in dotted paths and in logs."""
+    if isinstance(node, partial):
+        return name_of(node.func)
+    return getattr(node, "name", None) or getattr(node, "__name__", type(node).__name__)
+
+
+def is_record(node: Any) -> bool:
+    return dataclasses.is_dataclass(node) and not isinstance(node, type)
+
+
+def children(node: Any) -> dict[str, Any]:
+    """A dataclass's fields, a list's entries or a function's options, by path segment."""
+    if is_record(node):
+        hidden = _FLAX_FIELDS if hasattr(node, "is_initializing") else ()
+        names = (field.name for field in dataclasses.fields(node) if field.init)
+        return {name: getattr(node, name) for name in names if name not in hidden}
+    if isinstance(node, tuple | list):
+        names_or_indices = [name_of(entry) for entry in node]
+        if len(set(names_or_indices)) < len(node) or not all(map(_is_part, node)):
+            names_or_indices = [str(index) for index in range(len(node))]
+        return dict(zip(names_or_indices, node, strict=True))
+    if isinstance(node, partial) or hasattr(node, "__name__"):
+        options = inspect.signature(node).parameters.values()
+        return {o.name: o.default for o in options if o.default is not o.empty}
+    return {}
+
+
+def walk(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    yield path, node
+    for key, child in children(node).items():
+        yield from walk(child, f"{path}.{key}".lstrip("."))
+
+
+def scalars(root: Any) -> dict[str, float]:
+    """The value of every `scalar` field under `root`, by path."""
+    return {
+        f"{path}.{field.name}".lstrip("."): float(getattr(node, field.name))
+        for path, node in walk(root)
+        if is_record(node)
+        for field in dataclasses.fields(node)
+        if field.metadata.get("scalar")
+    }
+
+
+def child_at(node: Any, key: str) -> Any:
+    known = children(node)
+    if not known:
+        raise UserError(f"it holds {node!r}, which has no setting '{key}'. Set it as a whole.")
+    if key not in known:
+        raise UserError(f"{name_of(node)} has no setting '{key}'. {choices(key, known)}")
+    return known[key]
+
+
+def with_children(node: Any, changes: Mapping[str, Any]) -> Any:
+    if is_record(node):
+        return dataclasses.replace(node, **changes)
+    if isinstance(node, tuple | list):
+        return tuple({**children(node), **changes}.values())
+    return partial(node, **changes) if changes else node
+
+
+def replace_at(root: T, values: Mapping[str, Any]) -> T:
+    """A copy of `root` with these values at these paths. All change at once, unchecked."""
+    changes: dict[str, Any] = {}
+    deeper: dict[str, dict[str, Any]] = {}
+    for path, value in values.items():
+        key, _, rest = path.partition(".")
+        if rest:
+            deeper.setdefault(key, {})[rest] = value
+        else:
+            changes[key] = value
+    for key, nested in deeper.items():
+        changes[key] = replace_at(changes.get(key, child_at(root, key)), nested)
+    return with_children(root, changes)
+
+
+def _is_part(node: Any) -> bool:
+    return is_record(node) or callable(node)

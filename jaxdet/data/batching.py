@@ -1,0 +1,106 @@
+"""From records to padded arrays, and the endless stream of training batches."""
+
+import math
+from collections.abc import Generator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from jaxdet.data.dataset import Record
+from jaxdet.data.sizing import Size, Sizing
+from jaxdet.data.transforms import Sample, Transform
+from jaxdet.structures import Images, Targets
+
+_CACHE_BYTES = 2**30
+_SLOT_MULTIPLE = 8
+_THREADS = 4
+
+
+class Batch(NamedTuple):
+    images: Images
+    targets: Targets
+    indices: np.ndarray  # which records these are
+
+
+def load_sample(record: Record, sizing: Sizing) -> Sample:
+    return Sample(record.image(), *record.for_training).resized(sizing.resized(record.size))
+
+
+def slots_for(records: Sequence[Record]) -> int:
+    """Enough target slots for the most crowded image."""
+    most = max(len(record.for_training[0]) for record in records)
+    return math.ceil(max(most, 1) / _SLOT_MULTIPLE) * _SLOT_MULTIPLE
+
+
+def verify(records: Sequence[Record]) -> None:
+    """Finds missing, foreign and wrongly sized images before any time goes into them."""
+    for record in records:
+        record.verify()
+
+
+def to_images(image: Image.Image, canvas: Size) -> Images:
+    pixels = np.zeros((*canvas, 3), np.uint8)
+    pixels[: image.height, : image.width] = np.asarray(image)
+    arrays: Any = pixels, np.array([image.height, image.width], np.int32)
+    return Images(*arrays)
+
+
+def to_arrays(sample: Sample, canvas: Size, slots: int) -> tuple[Images, Targets]:
+    count = len(sample.boxes)
+    if count > slots:
+        raise ValueError(f"A transform left {count} boxes, but the data has at most {slots}.")
+    boxes, labels = np.zeros((slots, 4), np.float32), np.zeros(slots, np.int32)
+    boxes[:count], labels[:count] = sample.boxes, sample.labels
+    targets: Any = boxes, labels, np.arange(slots) < count
+    return to_images(sample.image, canvas), Targets(*targets)
+
+
+def stack(rows: Sequence[Any]) -> Any:
+    """Stacks named tuples of arrays, field by field."""
+    if isinstance(rows[0], tuple):
+        fields = map(stack, zip(*rows, strict=True))
+        return type(rows[0])(*fields) if hasattr(rows[0], "_fields") else tuple(fields)
+    return np.stack(rows)
+
+
+def training_batches(
+    records: Sequence[Record],
+    sizing: Sizing,
+    augment: Sequence[Transform],
+    batch_size: int,
+    seed: int,
+    first_step: int = 0,
+) -> Generator[Batch, None, None]:
+    """Shuffled, augmented batches on one canvas. Each depends only on the seed and its step."""
+    import grain  # slow to import, and only training needs it
+
+    height, width = np.max([sizing.canvas(sizing.resized(r.size)) for r in records], axis=0).tolist()
+    canvas, slots = (height, width), slots_for(records)
+
+    def load(index: int) -> Sample:
+        return load_sample(records[index], sizing)
+
+    # Pillow holds four bytes a pixel.
+    fetch = cache(load) if 4 * height * width * len(records) <= _CACHE_BYTES else load
+
+    def prepare(index: int, rng: np.random.Generator) -> Batch:
+        image, boxes, labels = fetch(index)
+        sample = Sample(image.copy(), boxes.copy(), labels.copy())
+        for transform in augment:
+            sample = transform(sample, rng)
+        if sample.image.height > height or sample.image.width > width:
+            sample = sample.fitted(canvas)
+        return Batch(*to_arrays(sample, canvas, slots), np.array(index))
+
+    # grain shuffles each epoch with seed + epoch, so neighbouring seeds would share their orders.
+    order_seed, augment_seed = (np.random.SeedSequence(seed).generate_state(2) // 2).tolist()
+    samples = grain.MapDataset.range(len(records)).shuffle(order_seed).repeat()
+    batches = samples.random_map(prepare, seed=augment_seed).batch(batch_size, batch_fn=stack)
+    options = grain.ReadOptions(num_threads=_THREADS, prefetch_buffer_size=_THREADS)
+    stream = iter(batches[first_step:].to_iter_dataset(options))
+    try:
+        yield from stream
+    finally:
+        stream.close()

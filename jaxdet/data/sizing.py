@@ -1,0 +1,45 @@
+"""How large an image is made, and which canvas it lands on. Both follow from the image alone."""
+
+import math
+from dataclasses import dataclass
+
+from PIL import Image
+
+from jaxdet.config import part
+
+Size = tuple[int, int]  # height, width
+
+_CANVAS_MULTIPLE = 32
+_CANVAS_SHARES = (0.6, 0.8, 1.0)
+
+
+@part
+@dataclass(frozen=True)
+class Sizing:
+    """Scales an image, keeping its shape, as far as both limits on its sides allow."""
+
+    long_side: int
+    short_side: int | None = None
+
+    def resized(self, size: Size) -> Size:
+        scale = min(self.long_side / max(size), (self.short_side or self.long_side) / min(size))
+        # Rounded as DETR's own preprocessing rounds.
+        short, long = max(1, round(min(size) * scale)), int(max(size) * scale + 1e-6)
+        return (short, long) if size[0] < size[1] else (long, short)
+
+    def canvas(self, resized: Size) -> Size:
+        """Each side takes one of three lengths, so that few shapes are ever compiled."""
+        lengths = [_round_up(share * self.long_side) for share in _CANVAS_SHARES]
+        height, width = (min(length for length in lengths if length >= side) for side in resized)
+        return height, width
+
+    def __call__(self, image: Image.Image) -> Image.Image:
+        return resize(image, self.resized((image.height, image.width)))
+
+
+def resize(image: Image.Image, size: Size) -> Image.Image:
+    return image.resize(size[::-1], Image.Resampling.BILINEAR)
+
+
+def _round_up(length: float) -> int:
+    return math.ceil(round(length) / _CANVAS_MULTIPLE) * _CANVAS_MULTIPLE

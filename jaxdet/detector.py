@@ -1,0 +1,25 @@
+"""The one contract between a model and everything that trains, scores or runs it."""
+
+from abc import ABC, abstractmethod
+
+import flax.linen as nn
+
+from jaxdet.structures import Detections, Images, Losses, Targets
+
+
+class Detector(nn.Module, ABC, kw_only=True):  # type: ignore[call-arg]
+    """A Flax module that owns its loss and its decoding.
+
+    Training sets `num_classes` from the data. Weights that depend on the classes belong in modules
+    named `classifier`, which fine-tuning replaces.
+    """
+
+    num_classes: int = 0
+
+    @abstractmethod
+    def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
+        """Sums over this device's batch, with no collectives."""
+
+    @abstractmethod
+    def detect(self, images: Images) -> Detections:
+        """Each image's detections, which must not depend on the rest of the batch."""

@@ -1,0 +1,45 @@
+"""One image's detections, in the user's terms."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from jaxdet.data import Category
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """Boxes are xyxy in the original, upright image's pixels. Labels index `classes`."""
+
+    boxes: Float[np.ndarray, "detections 4"]
+    scores: Float[np.ndarray, " detections"]
+    labels: Int[np.ndarray, " detections"]
+    classes: tuple[Category, ...] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.classes[label].name for label in self.labels]
+
+    def select(self, rows: np.ndarray) -> "Prediction":
+        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows])
+
+    def to_json(self, file_name: str) -> list[dict[str, Any]]:
+        return [
+            {
+                "file_name": file_name,
+                "category": self.classes[label].name,
+                "category_id": self.classes[label].id,
+                "bbox": [round(value, 3) for value in box],
+                "score": score,
+            }
+            for box, score, label in zip(xywh(self.boxes).tolist(), self.scores.tolist(), self.labels, strict=True)
+        ]
+
+
+def xywh(boxes: Float[np.ndarray, "n 4"]) -> Float[np.ndarray, "n 4"]:
+    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])

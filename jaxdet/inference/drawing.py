@@ -1,0 +1,44 @@
+"""Detections drawn on their image."""
+
+import colorsys
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw, ImageFont
+
+from jaxdet.data.sizing import Sizing
+from jaxdet.evaluation import Prediction
+
+_LEGIBLE_SIDE = 384
+_GOLDEN_RATIO = 0.618  # spreads any number of hues evenly
+
+
+def draw(image: Image.Image, prediction: Prediction, long_side: int | None = None) -> Image.Image:
+    """A copy with labelled boxes. Small images are enlarged, so that the labels can be read."""
+    picture = Sizing(long_side or max(*image.size, _LEGIBLE_SIDE))(image)
+    zoom = (picture.width / image.width, picture.height / image.height) * 2
+    pen = ImageDraw.Draw(picture)
+    font = ImageFont.load_default(max(12, max(picture.size) // 60))
+    worst_first = prediction.select(prediction.scores.argsort())
+    for box, score, label, name in zip(
+        worst_first.boxes * zoom, worst_first.scores, worst_first.labels, worst_first.names, strict=True
+    ):
+        colour = tuple(round(255 * c) for c in colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.55, 1))
+        pen.rectangle(box.tolist(), outline=colour, width=max(2, max(picture.size) // 400))
+        caption = f"{name} {score:.2f}"
+        _, _, width, height = pen.textbbox((0, 0), caption, font)
+        left, top = min(box[0], picture.width - width - 4), max(box[1] - height - 2, 0)
+        pen.rectangle((left, top, left + width + 4, top + height + 2), fill=colour)
+        pen.text((left + 2, top), caption, "black", font)
+    return picture
+
+
+def contact_sheet(
+    images: Sequence[Image.Image], predictions: Sequence[Prediction], columns: int = 4
+) -> Image.Image:
+    tiles = [draw(*pair, _LEGIBLE_SIDE) for pair in zip(images, predictions, strict=True)]
+    width, height = (max(tile.size[axis] for tile in tiles) + 4 for axis in (0, 1))
+    rows = -(-len(tiles) // columns)
+    sheet = Image.new("RGB", (width * min(columns, len(tiles)), height * rows), "white")
+    for index, tile in enumerate(tiles):
+        sheet.paste(tile, (index % columns * width + 2, index // columns * height + 2))
+    return sheet

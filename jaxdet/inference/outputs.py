@@ -1,0 +1,70 @@
+"""Where predictions for image files are written. Bad places are refused before any work."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxdet.data.images import image_files, read_image, upright_size
+from jaxdet.data.readers.files import read_json
+from jaxdet.errors import UserError
+from jaxdet.evaluation import Prediction
+from jaxdet.inference.drawing import draw
+
+_MARKER = ".jaxdet-drawings"  # in a folder whose pictures are ours to replace
+
+
+class Outputs:
+    def __init__(self, inputs: Sequence[Path], results: Path | None, pictures: Path | None) -> None:
+        found = (file.absolute() for path in inputs for file in image_files(path))
+        self.files = list({os.path.normpath(file): file for file in found}.values())
+        for file in self.files:
+            upright_size(file)
+        # Named from the folder that all share, so that namesakes stay apart.
+        root = os.path.commonpath([os.path.normpath(file.parent) for file in self.files])
+        self.names = [Path(os.path.relpath(file, root)).as_posix() for file in self.files]
+        self._results, self._pictures = results, pictures
+        if results:
+            _check_results_file(results)
+            _make_folder(results.parent)
+        if pictures:
+            self._check_picture_folder(pictures)
+            _make_folder(pictures)
+
+    def write(self, predictions: Sequence[Prediction]) -> None:
+        named = list(zip(self.names, predictions, strict=True))
+        if self._results:
+            rows = (json.dumps(row) for name, found in named for row in found.to_json(name))
+            self._results.write_text("[\n" + ",\n".join(rows) + "\n]\n")
+        if self._pictures:
+            for file, (name, found) in zip(self.files, named, strict=True):
+                _make_folder((self._pictures / name).parent)
+                draw(read_image(file), found).save(self._pictures / name, quality=90)
+
+    def _check_picture_folder(self, folder: Path) -> None:
+        marker = folder / _MARKER
+        taken = [folder / name for name in self.names if (folder / name).exists()]
+        originals = {file.resolve() for file in self.files}
+        if taken and (not marker.exists() or any(file.resolve() in originals for file in taken)):
+            raise UserError(f"Drawing would overwrite {taken[0]}. Choose another --draw folder.")
+        if not any(folder.glob("*")):
+            _make_folder(folder)
+            marker.touch()
+
+
+def _check_results_file(path: Path) -> None:
+    """Earlier detections may be replaced, and nothing else."""
+    if not path.exists() or path.is_char_device() or path.is_fifo():
+        return
+    if path.is_file() and not path.stat().st_size:
+        return
+    content = read_json(path) if path.is_file() and path.suffix.lower() == ".json" else None
+    if not (isinstance(content, list) and all(isinstance(r, dict) and "score" in r for r in content)):
+        raise UserError(f"{path} exists, and holds no detections. Choose another --out file.")
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"{folder}: {error.strerror}. Choose another place to write to.") from None

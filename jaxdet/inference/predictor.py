@@ -1,0 +1,84 @@
+"""A detector with its weights, class names and preprocessing."""
+
+import os
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from PIL import Image
+
+from jaxdet import parallel
+from jaxdet.data import Category, Dataset, Record, Sizing, open_dataset
+from jaxdet.data.batching import to_images, verify
+from jaxdet.data.images import ImageLike, image_files, read_image
+from jaxdet.detector import Detector
+from jaxdet.errors import UserError, some_of
+from jaxdet.evaluation import Prediction, Scores, score_coco
+from jaxdet.evaluation.coco import unknown_classes
+from jaxdet.inference.streaming import map_rows, to_prediction
+from jaxdet.structures import DEFAULT_THRESHOLD, Images, Variables
+from jaxdet.terminal import note, progress_bar
+
+
+class Predictor:
+    def __init__(
+        self,
+        model: Detector,
+        variables: Variables,
+        classes: tuple[Category, ...],
+        sizing: Sizing,
+        trained_on: str | None = None,
+    ) -> None:
+        """`trained_on` is the fingerprint of the dataset that the weights were fitted to."""
+        self.model, self.variables, self.classes, self.sizing = model, variables, classes, sizing
+        self._trained_on = trained_on
+        self._devices = parallel.Devices.all()
+        detect = self._devices.map(lambda weights, images: model.apply(weights, images, method="detect"))
+        self._detect = partial(detect, self._devices.replicate(variables))
+
+    def predict(
+        self, images: ImageLike | Iterable[ImageLike], threshold: float = DEFAULT_THRESHOLD
+    ) -> list[Prediction]:
+        """One prediction an image, in order. Takes files, folders, RGB arrays and PIL images."""
+        if not 0 <= threshold <= 1:
+            raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
+        sources = list(_each_image(images))
+        found = self._run(map(read_image, sources), len(sources))
+        return [prediction.select(prediction.scores >= threshold) for prediction in found]
+
+    def evaluate(self, data: str | os.PathLike[str] | Dataset, split: str | None = None) -> Scores:
+        """COCO's figures on a split: by default `val`, else `test`, else the only one."""
+        dataset = data if isinstance(data, Dataset) else open_dataset(data)
+        if dataset.fingerprint == self._trained_on:
+            dataset = dataset.for_training()  # holds out the images that training held out
+        records = dataset.split(split).records
+        if unknown := unknown_classes(self.classes, dataset.classes, dataset.source):
+            note(f"The model does not know {some_of(unknown)}. Any such objects count as missed.")
+        verify(records)
+        return score_coco(records, dataset.classes, self._run(map(Record.image, records), len(records)))
+
+    def _run(self, images: Iterable[Image.Image], count: int) -> list[Prediction]:
+        sizes = []
+
+        def prepare(image: Image.Image) -> tuple[Images]:
+            sizes.append((image.height, image.width))
+            resized = self.sizing(image)
+            return (to_images(resized, self.sizing.canvas((resized.height, resized.width))),)
+
+        found = {}
+        with progress_bar() as bar:
+            outputs = map_rows(self._detect, map(prepare, images), count, self._devices)
+            for index, detections in bar.track(outputs, count, description="Detecting"):
+                size = sizes[index]
+                found[index] = to_prediction(detections, self.sizing.resized(size), size, self.classes)
+        return [found[index] for index in range(count)]
+
+
+def _each_image(images: ImageLike | Iterable[ImageLike]) -> Iterator[ImageLike]:
+    if isinstance(images, str | os.PathLike):
+        yield from image_files(Path(images))
+    elif isinstance(images, Image.Image) or getattr(images, "ndim", 4) != 4:
+        yield images  # type: ignore[misc]
+    else:
+        for image in images:
+            yield from _each_image(image)

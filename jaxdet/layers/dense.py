@@ -1,0 +1,36 @@
+"""Fully connected layers."""
+
+import flax.linen as nn
+from jaxtyping import Array, Float
+
+
+class Linear(nn.Module):
+    """A dense layer as one two-dimensional matrix product, which is XLA's fastest on CPUs."""
+
+    features: int
+    kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
+    initial_bias: float = 0.0
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... features"]:
+        kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
+        return (x.reshape(-1, x.shape[-1]) @ kernel + bias).reshape(*x.shape[:-1], -1)
+
+
+class Mlp(nn.Module):
+    """Dense layers with ReLU, and dropout, between them."""
+
+    hidden: tuple[int, ...]
+    features: int
+    dropout: float = 0.0
+    last_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "... inputs"], train: bool = False
+    ) -> Float[Array, "... features"]:
+        for index, width in enumerate(self.hidden):
+            x = nn.relu(Linear(width, name=f"layer{index}")(x))
+            x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        return Linear(self.features, self.last_init, name=f"layer{len(self.hidden)}")(x)

@@ -1,0 +1,38 @@
+"""Feature maps that know where their image ends."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdet.structures import Images
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+
+class FeatureMap(NamedTuple):
+    values: Float[Array, "batch height width channels"]
+    sizes: Int[Array, "batch 2"]
+    stride: int
+
+    @classmethod
+    def of(cls, images: Images) -> "FeatureMap":
+        """Pixels, normalised by ImageNet's statistics."""
+        values = (images.pixels / 255 - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)
+        return cls(values, images.sizes, 1)
+
+    @property
+    def valid(self) -> Bool[Array, "batch height width"]:
+        _, height, width, _ = self.values.shape
+        rows, columns = jnp.arange(height) < self.sizes[:, :1], jnp.arange(width) < self.sizes[:, 1:]
+        return rows[:, :, None] & columns[:, None, :]
+
+    @property
+    def masked(self) -> Float[Array, "batch height width channels"]:
+        """Zero beyond the image, so that a window sees there what it would see with no canvas."""
+        return jnp.where(self.valid[..., None], self.values, 0)
+
+    def with_values(self, values: Float[Array, "batch h w c"], stride: int = 1) -> "FeatureMap":
+        """The output of a layer that had this map as input."""
+        return FeatureMap(values, (self.sizes + stride - 1) // stride, self.stride * stride)

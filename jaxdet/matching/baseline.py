@@ -1,0 +1,28 @@
+"""Greedy matching: the baseline that shows what optimal matching is worth."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxdet.config import part
+from jaxdet.matching.assignment import Assignment
+from jaxdet.matching.problem import Match, Problem, solve_each
+from jaxdet.matching.vectors import Index, cheapest, first
+
+
+@part
+@jax.jit
+def greedy(cost: Float[Array, "... targets queries"], valid: Bool[Array, "... targets"]) -> Match:
+    """Gives each target in turn its cheapest free query."""
+    return solve_each(_solve, cost, valid)
+
+
+def _solve(problem: Problem) -> Match:
+    def add_target(_: Index, state: Assignment) -> Assignment:
+        row, free = first(state.waiting(problem)), state.owner < 0
+        column, _ = cheapest(jnp.where(free, problem.row(row), jnp.inf), free)
+        return state.assign(row, column)
+
+    state = lax.fori_loop(0, problem.real.sum(), add_target, Assignment.empty(problem))
+    return Match(state.column, jnp.array(True))

@@ -1,0 +1,130 @@
+"""The forward and reverse auction for rectangular problems (Bertsekas and Castañon, 1992).
+
+Targets bid for queries until each is within `step` of its best buy, and queries that nobody holds
+cost nothing. The total is then within `targets * step` of the optimum.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float
+
+from jaxdet.config import part, require
+from jaxdet.matching.assignment import Assignment
+from jaxdet.matching.problem import Match, Problem, solve_each
+from jaxdet.matching.vectors import Index, Scalar, cheapest, extremes, first, put
+
+_STEP_RATIO = 8.0
+_QUICK_BIDS_PER_TARGET = 12
+# A bid must exceed this share of the amounts in play, or float32 would round it away.
+_RESOLUTION = 2.0**-22
+
+
+@part
+@partial(jax.jit, static_argnames="tolerance")
+def auction(
+    cost: Float[Array, "... targets queries"],
+    valid: Bool[Array, "... targets"],
+    tolerance: float = 0.01,
+) -> Match:
+    """An assignment that costs less than `tolerance` above the optimum.
+
+    The bound holds while float32 can resolve it: up to costs of about `tolerance * 1e6 / targets`.
+    Surplus targets and non-finite costs are treated as in `hungarian`.
+    """
+    require(tolerance > 0, f"The auction's tolerance must be above 0, not {tolerance}.")
+    return solve_each(partial(_solve, tolerance=tolerance), cost, valid)
+
+
+class _Market(NamedTuple):
+    state: Assignment
+    paid: Float[Array, " rows"]  # cost plus price of the column that each row holds
+    bids_left: Scalar
+
+
+def _solve(problem: Problem, tolerance: float) -> Match:
+    targets = problem.real.sum().astype(jnp.float32)
+    final_step = tolerance / (targets + 1)
+    empty = Assignment.empty(problem)
+
+    def sell(price: Array, step: Scalar, bids: Scalar) -> _Market:
+        market = _Market(empty._replace(price=price), jnp.zeros_like(problem.real, jnp.float32), bids)
+        return _until_none(lambda s: s.waiting(problem), partial(_bid, problem, step), market)
+
+    def refine(round_: tuple[_Market, Scalar]) -> tuple[_Market, Scalar]:
+        market, step = round_
+        step = jnp.maximum(step / _STEP_RATIO, final_step)
+        market = sell(market.state.price, step, 64 * (targets + 4) ** 2)
+        market = _until_none(_overpriced, partial(_discount, problem, step), _from_zero(market))
+        return market, step
+
+    # Most problems settle at once in fine steps. A price war needs coarse steps first.
+    market = sell(empty.price, final_step, _QUICK_BIDS_PER_TARGET * targets)
+    at_war = market.state.waiting(problem).any()
+    step = jnp.where(at_war, problem.spread + 2 * final_step, final_step)
+    market, _ = lax.while_loop(lambda round_: round_[1] > final_step, refine, (market, step))
+    state = market.state
+    return Match(state.column, ~state.waiting(problem).any() & ~_overpriced(state).any())
+
+
+def _until_none(
+    pending: Callable[[Assignment], Bool[Array, " n"]],
+    serve: Callable[[_Market, Index], _Market],
+    market: _Market,
+) -> _Market:
+    def is_open(turn: tuple[_Market, Index]) -> Array:
+        return (turn[1] < len(market.state.price)) & (turn[0].bids_left > 0)
+
+    def serve_next(turn: tuple[_Market, Index]) -> tuple[_Market, Index]:
+        market = serve(*turn)
+        return market._replace(bids_left=market.bids_left - 1), first(pending(market.state))
+
+    return lax.while_loop(is_open, serve_next, (market, first(pending(market.state))))[0]
+
+
+def _bid(problem: Problem, step: Scalar, market: _Market, row: Index) -> _Market:
+    """A row takes its best column, and raises its price until the second best is as good."""
+    state = market.state
+    column, best, second = _best_two(problem.row(row) + state.price, state.owner < 0)
+    rise = jnp.minimum(second - best, problem.spread) + _resolved(step, best, state.price[column])
+    state = state._replace(price=put(state.price, column, state.price[column] + rise))
+    return market._replace(state=state.assign(row, column), paid=put(market.paid, row, best + rise))
+
+
+def _discount(problem: Problem, step: Scalar, market: _Market, column: Index) -> _Market:
+    """An unsold column lowers its price until one row prefers it, or to zero."""
+    state, costs = market.state, problem.column(column)
+    extra = jnp.where(problem.real, costs - market.paid, jnp.inf)
+    row, best, second = _best_two(extra, problem.real)
+    step = _resolved(step, best, market.paid[row])
+    price = jnp.maximum(-second - step, 0)
+    market = market._replace(state=state._replace(price=put(state.price, column, price)))
+    sold = market._replace(
+        state=market.state.assign(row, column), paid=put(market.paid, row, costs[row] + price)
+    )
+    return jax.tree.map(partial(jnp.where, -best > step), sold, market)
+
+
+def _from_zero(market: _Market) -> _Market:
+    """Lowers all prices by that of the cheapest column sold, which changes no preference."""
+    state = market.state
+    floor, _ = extremes(jnp.where(state.owner >= 0, state.price, jnp.inf))
+    state = state._replace(price=jnp.maximum(state.price - floor, 0))
+    return market._replace(state=state, paid=market.paid - floor)
+
+
+def _overpriced(state: Assignment) -> Bool[Array, " columns"]:
+    return (state.owner < 0) & (state.price > 0)
+
+
+def _best_two(values: Float[Array, " n"], free: Bool[Array, " n"]) -> tuple[Index, Scalar, Scalar]:
+    index, best = cheapest(values, free)
+    return index, best, extremes(put(values, index, jnp.inf))[0]
+
+
+def _resolved(step: Scalar, *amounts: Scalar) -> Scalar:
+    return jnp.maximum(step, _RESOLUTION * sum(map(jnp.abs, amounts)))

@@ -1,0 +1,36 @@
+"""What a set of queries predicts, as cost terms, loss terms and decoding see it."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+
+class Predictions(NamedTuple):
+    """With a `background` logit, classes compete in a softmax. Without, each has a sigmoid.
+
+    Queries that are not `valid`, such as tokens on the padding, are never matched or detected.
+    """
+
+    boxes: Float[Array, "*batch queries 4"]
+    logits: Float[Array, "*batch queries classes"]
+    background: Float[Array, "*batch queries 1"] | None = None
+    valid: Bool[Array, "*batch queries"] | None = None
+
+    @property
+    def probabilities(self) -> Float[Array, "*batch queries classes"]:
+        if self.background is None:
+            scores = jax.nn.sigmoid(self.logits)
+        else:
+            scores = jax.nn.softmax(self.logits_and_background)[..., :-1]
+        return scores if self.valid is None else scores * self.valid[..., None]
+
+    @property
+    def logits_and_background(self) -> Float[Array, "*batch queries classes+1"]:
+        assert self.background is not None
+        return jnp.concatenate([self.logits, self.background], axis=-1)
+
+    def layer(self, index: int | slice) -> "Predictions":
+        """Selects along the first axis, where layers are stacked."""
+        return jax.tree.map(lambda stacked: stacked[index], self)

@@ -1,0 +1,129 @@
+"""One padded assignment problem, and how a solver for it is run over a batch."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.custom_batching import custom_vmap
+from jax.experimental.xla_metadata import set_xla_metadata
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxdet.matching.vectors import Index, Scalar, extremes, first, put
+
+
+class Match(NamedTuple):
+    """Each target's query, or -1. Where `ok` is false, nothing is matched."""
+
+    query: Int[Array, "... targets"]
+    ok: Bool[Array, "..."]
+
+
+class Problem(NamedTuple):
+    """A finite cost matrix with a column for every real row.
+
+    It is read a line at a time, so padding is neither copied nor searched.
+    """
+
+    row: Callable[[Index], Float[Array, " columns"]]
+    column: Callable[[Index], Float[Array, " rows"]]
+    real: Bool[Array, " rows"]
+    columns: int
+    spread: Scalar
+
+
+Matcher = Callable[[Float[Array, "... targets queries"], Bool[Array, "... targets"]], Match]
+Solver = Callable[[Problem], Match]
+
+
+def solve_each(
+    solver: Solver, cost: Float[Array, "... targets queries"], valid: Bool[Array, "... targets"]
+) -> Match:
+    """Solves every problem of a batch, in float32 and without gradient."""
+    if cost.ndim < 2 or valid.shape != cost.shape[:-1]:
+        raise ValueError(
+            "A matcher takes cost [..., targets, queries] and valid [..., targets], "
+            f"not {cost.shape} and {valid.shape}."
+        )
+    if cost.size == 0:
+        return Match(jnp.full(valid.shape, -1), jnp.ones(valid.shape[:-1], bool))
+
+    @custom_vmap
+    def solve(cost: Array, valid: Array) -> Match:
+        problems = math.prod(valid.shape[:-1])
+        match = lax.platform_dependent(
+            cost.reshape(problems, *cost.shape[-2:]),
+            valid.reshape(problems, -1),
+            cpu=partial(_in_turn, solver),
+            default=partial(_in_lockstep, solver),
+        )
+        return Match(match.query.reshape(valid.shape), match.ok.reshape(valid.shape[:-1]))
+
+    @solve.def_vmap
+    def solve_as_one_batch(size: int, mapped: list[bool], *arrays: Array) -> tuple[Match, tuple]:
+        batched = (
+            array if is_mapped else jnp.broadcast_to(array, (size, *array.shape))
+            for array, is_mapped in zip(arrays, mapped, strict=True)
+        )
+        return solve(*batched), Match(True, True)  # type: ignore[arg-type]
+
+    return solve(lax.stop_gradient(cost).astype(jnp.float32), valid.astype(bool))
+
+
+def _in_lockstep(solver: Solver, cost: Array, valid: Array) -> Match:
+    return jax.vmap(partial(_solve_one, solver, cost))(jnp.arange(len(cost)), valid)
+
+
+def _in_turn(solver: Solver, cost: Array, valid: Array) -> Match:
+    @jax.jit
+    def solve_all(cost: Array, valid: Array) -> Match:
+        return lax.map(lambda i: _solve_one(solver, cost, i, valid[i]), jnp.arange(len(cost)))
+
+    # Asks XLA for one native kernel: its runtime would otherwise dispatch every small operation.
+    return set_xla_metadata(solve_all(cost, valid), xla_cpu_small_call="true", inlineable="false")
+
+
+def _solve_one(
+    solver: Solver,
+    cost: Float[Array, "problems targets queries"],
+    index: Index,
+    valid: Bool[Array, " targets"],
+) -> Match:
+    _, targets, queries = cost.shape
+
+    def costs_of(target: Index) -> Array:
+        return lax.dynamic_slice(cost, (index, target, 0), (1, 1, queries)).ravel()
+
+    lowest, highest = _cost_range(costs_of, valid)
+    finite = jnp.isfinite(highest - lowest)
+    # Targets in excess of the queries go to just enough stand-in columns, all of one price.
+    stand_ins = jnp.where(jnp.arange(queries, targets) < valid.sum(), highest, jnp.inf)
+
+    def row(target: Index) -> Array:
+        return jnp.concatenate([costs_of(target), stand_ins])
+
+    def column(query: Index) -> Array:
+        costs = lax.dynamic_slice(cost, (index, 0, query), (1, targets, 1)).ravel()
+        return jnp.where(query < queries, costs, highest)
+
+    query, ok = solver(
+        Problem(row, column, valid & finite, max(targets, queries), highest - lowest)
+    )
+    ok &= finite | ~valid.any()
+    return Match(jnp.where(ok & (query < queries), query, -1), ok)
+
+
+def _cost_range(
+    costs_of: Callable[[Index], Array], valid: Bool[Array, " targets"]
+) -> tuple[Scalar, Scalar]:
+    def widen(_: Index, seen: tuple[Array, Scalar, Scalar]) -> tuple[Array, Scalar, Scalar]:
+        waiting, lowest, highest = seen
+        target = first(waiting)
+        low, high = extremes(costs_of(target))
+        return put(waiting, target, False), jnp.minimum(lowest, low), jnp.maximum(highest, high)
+
+    start = valid, jnp.float32(jnp.inf), jnp.float32(-jnp.inf)
+    return lax.fori_loop(0, valid.sum(), widen, start)[1:]

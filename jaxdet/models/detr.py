@@ -1,0 +1,61 @@
+"""DETR: End-to-End Object Detection with Transformers (Carion et al., 2020)."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from jaxdet import ops
+from jaxdet.backbones import Backbone, resnet50
+from jaxdet.config import part
+from jaxdet.detector import Detector
+from jaxdet.layers.dense import Linear
+from jaxdet.layers.norms import LayerNorm
+from jaxdet.layers.transformer import Tokens, Transformer
+from jaxdet.losses import SetLoss
+from jaxdet.matching import Predictions
+from jaxdet.models.decoding import Decoder, best_class
+from jaxdet.models.heads import Heads
+from jaxdet.structures import Detections, Images, Losses, Targets
+
+
+@part
+class Detr(Detector):
+    """Learned queries read the encoded image, and each names one object or none.
+
+    The defaults are the paper's.
+    """
+
+    backbone: Backbone = resnet50()
+    width: int = 256
+    heads: int = 8
+    hidden: int = 2048
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    queries: int = 100
+    dropout: float = 0.1
+    criterion: SetLoss = SetLoss()
+    decode: Decoder = best_class
+
+    @nn.compact
+    def __call__(self, images: Images, train: bool = False) -> Predictions:
+        """Every decoder layer's predictions, as [layers, batch, queries]."""
+        sizes = self.heads, self.hidden, self.dropout
+        encoder = Transformer(self.encoder_layers, *sizes, name="encoder")
+        decoder = Transformer(self.decoder_layers, *sizes, name="decoder")
+        heads = Heads(self.num_classes, self.criterion.needs_background, name="head")
+
+        features = self.backbone(images)[-1]
+        features = features.with_values(Linear(self.width, name="projection")(features.values))
+        memory = encoder(Tokens.of(features), train=train)[-1]
+
+        positions = self.param("query_positions", nn.initializers.normal(1), (self.queries, self.width))
+        queries = Tokens(jnp.zeros((len(images.sizes), *positions.shape)), positions[None])
+        layers = jnp.stack([tokens.content for tokens in decoder(queries, memory, train=train)[1:]])
+
+        raw = heads(LayerNorm(name="decoder_norm")(layers))
+        return raw._replace(boxes=ops.cxcywh_to_xyxy(nn.sigmoid(raw.boxes)) * ops.extent(images.sizes))
+
+    def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
+        return self.criterion(self(images, train), targets, images.sizes)
+
+    def detect(self, images: Images) -> Detections:
+        return self.decode(self(images).layer(-1))

@@ -1,0 +1,58 @@
+"""DETR without a decoder, which learns in minutes what DETR learns in hours."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+
+from jaxdet import losses, matching, ops
+from jaxdet.backbones import Backbone, TinyNet
+from jaxdet.config import part
+from jaxdet.detector import Detector
+from jaxdet.layers.dense import Linear
+from jaxdet.layers.positions import cell_centres
+from jaxdet.layers.transformer import Tokens, Transformer
+from jaxdet.matching import Predictions
+from jaxdet.models.decoding import Decoder, TopK
+from jaxdet.models.heads import Heads
+from jaxdet.structures import Detections, Images, Losses, Targets
+
+
+@part
+class EncoderDetr(Detector):
+    """Each image token is a query for an object near it; self-attention removes duplicates.
+
+    DETR's queries must first learn where to look. These start in the right place.
+    """
+
+    backbone: Backbone = TinyNet()
+    width: int = 96
+    heads: int = 4
+    hidden: int = 192
+    encoder_layers: int = 2
+    dropout: float = 0.0
+    criterion: losses.SetLoss = losses.SetLoss(
+        costs=(matching.FocalCost(), matching.L1Cost(), matching.OverlapCost()),
+        losses=(losses.FocalLoss(), losses.L1Loss(), losses.OverlapLoss()),
+    )
+    decode: Decoder = TopK()
+
+    @nn.compact
+    def __call__(self, images: Images, train: bool = False) -> Predictions:
+        """Every encoder layer's predictions, as [layers, batch, tokens]."""
+        encoder = Transformer(self.encoder_layers, self.heads, self.hidden, self.dropout, name="encoder")
+        heads = Heads(self.num_classes, self.criterion.needs_background, name="head")
+
+        features = self.backbone(images)[-1]
+        features = features.with_values(Linear(self.width, name="projection")(features.values))
+        tokens = Tokens.of(features)
+        raw = heads(jnp.stack([layer.content for layer in encoder(tokens, train=train)[1:]]))
+
+        centres = cell_centres(features).reshape(-1, 2)
+        anchors = jnp.concatenate([centres - features.stride, centres + features.stride], axis=-1)
+        boxes = ops.decode_deltas(raw.boxes, anchors, stds=(0.25, 0.25, 0.5, 0.5))
+        return raw._replace(boxes=boxes, valid=jnp.broadcast_to(tokens.valid, boxes.shape[:-1]))
+
+    def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
+        return self.criterion(self(images, train), targets, images.sizes)
+
+    def detect(self, images: Images) -> Detections:
+        return self.decode(self(images).layer(-1))

@@ -1,0 +1,65 @@
+"""Box formats and delta coding. Boxes are xyxy unless a name says otherwise."""
+
+import math
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+Boxes = Float[Array, "... 4"]
+Pairs = Float[Array, "... 2"]
+
+MIN_SIDE = 1e-6
+_MAX_LOG_GROWTH = math.log(1000 / 16)
+
+
+def centre(boxes: Boxes) -> Pairs:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def sides(boxes: Boxes) -> Pairs:
+    """Width and height; negative where the corners are reversed."""
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def area(boxes: Boxes) -> Float[Array, "..."]:
+    width_height = jnp.maximum(sides(boxes), 0)
+    return width_height[..., 0] * width_height[..., 1]
+
+
+def extent(sizes: Int[Array, "batch 2"]) -> Float[Array, "batch 1 4"]:
+    """What turns boxes in fractions of an image into pixels, given its height and width."""
+    return jnp.tile(sizes[:, None, ::-1], 2).astype(jnp.float32)
+
+
+def xyxy_to_cxcywh(boxes: Boxes) -> Boxes:
+    return _join(centre(boxes), sides(boxes))
+
+
+def cxcywh_to_xyxy(boxes: Boxes) -> Boxes:
+    return _join(boxes[..., :2] - boxes[..., 2:] / 2, boxes[..., :2] + boxes[..., 2:] / 2)
+
+
+def xyxy_to_xywh(boxes: Boxes) -> Boxes:
+    return _join(boxes[..., :2], sides(boxes))
+
+
+def xywh_to_xyxy(boxes: Boxes) -> Boxes:
+    return _join(boxes[..., :2], boxes[..., :2] + boxes[..., 2:])
+
+
+def encode_deltas(boxes: Boxes, anchors: Boxes, stds: tuple[float, ...] = (1, 1, 1, 1)) -> Boxes:
+    """The shift, in anchor sizes, and the log growth from anchors to boxes, divided by `stds`."""
+    unit = jnp.maximum(sides(anchors), MIN_SIDE)
+    growth = jnp.log(jnp.maximum(sides(boxes), MIN_SIDE)) - jnp.log(unit)
+    return _join((centre(boxes) - centre(anchors)) / unit, growth) / jnp.asarray(stds)
+
+
+def decode_deltas(deltas: Boxes, anchors: Boxes, stds: tuple[float, ...] = (1, 1, 1, 1)) -> Boxes:
+    """Inverts `encode_deltas`. Growth is capped at 62.5 times, so that it cannot overflow."""
+    deltas, unit = deltas * jnp.asarray(stds), sides(anchors)
+    growth = jnp.exp(jnp.minimum(deltas[..., 2:], _MAX_LOG_GROWTH))
+    return cxcywh_to_xyxy(_join(centre(anchors) + deltas[..., :2] * unit, unit * growth))
+
+
+def _join(first: Pairs, second: Pairs) -> Boxes:
+    return jnp.concatenate([first, second], axis=-1)

@@ -1,0 +1,76 @@
+"""IoU and its descendants. Each compares boxes pair by pair; `pairwise` compares all with all.
+
+Values and gradients stay finite on empty and reversed boxes.
+"""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxdet.config import part
+from jaxdet.ops.boxes import MIN_SIDE, Boxes, area, centre, sides
+
+Overlap = Float[Array, " *pairs"]
+BoxMeasure = Callable[[Boxes, Boxes], Overlap]
+
+
+def pairwise(
+    measure: BoxMeasure, a: Float[Array, "... n 4"], b: Float[Array, "... m 4"]
+) -> Float[Array, "... n m"]:
+    return measure(a[..., :, None, :], b[..., None, :, :])
+
+
+@part
+def iou(a: Boxes, b: Boxes) -> Overlap:
+    return _ratio(*_intersection_and_union(a, b))
+
+
+@part
+def giou(a: Boxes, b: Boxes) -> Overlap:
+    """IoU less the share of the enclosing box that neither covers."""
+    intersection, union = _intersection_and_union(a, b)
+    width, height = _hull(a, b)
+    return _ratio(intersection, union) - _ratio(width * height - union, width * height)
+
+
+@part
+def diou(a: Boxes, b: Boxes) -> Overlap:
+    """IoU less the squared distance between centres, in diagonals of the enclosing box."""
+    width, height = _hull(a, b)
+    apart = jnp.square(centre(a) - centre(b))
+    return iou(a, b) - _ratio(apart[..., 0] + apart[..., 1], width**2 + height**2)
+
+
+@part
+def ciou(a: Boxes, b: Boxes) -> Overlap:
+    """DIoU less a penalty for differing aspect ratios."""
+    mismatch = jnp.square((_slope(a) - _slope(b)) * 2 / jnp.pi)
+    trade_off = jax.lax.stop_gradient(_ratio(mismatch, 1 - iou(a, b) + mismatch))
+    return diou(a, b) - trade_off * mismatch
+
+
+# These work an axis at a time: a last dimension of 2 keeps pairwise loops from being vectorised.
+def _intersection_and_union(a: Boxes, b: Boxes) -> tuple[Overlap, Overlap]:
+    width, height = (
+        jnp.minimum(a[..., i + 2], b[..., i + 2]) - jnp.maximum(a[..., i], b[..., i]) for i in (0, 1)
+    )
+    intersection = jnp.maximum(width, 0) * jnp.maximum(height, 0)
+    return intersection, area(a) + area(b) - intersection
+
+
+def _hull(a: Boxes, b: Boxes) -> tuple[Overlap, Overlap]:
+    width, height = (
+        jnp.maximum(a[..., i + 2], b[..., i + 2]) - jnp.minimum(a[..., i], b[..., i]) for i in (0, 1)
+    )
+    return jnp.maximum(width, 0), jnp.maximum(height, 0)
+
+
+def _slope(boxes: Boxes) -> Overlap:
+    width_height = jnp.maximum(sides(boxes), MIN_SIDE)
+    return jnp.arctan2(width_height[..., 0], width_height[..., 1])
+
+
+def _ratio(numerator: Overlap, denominator: Overlap) -> Overlap:
+    return numerator / jnp.maximum(denominator, MIN_SIDE**2)

@@ -1,0 +1,32 @@
+"""Process-wide settings that make JAX start and run faster."""
+
+import ctypes
+import os
+import platform
+from functools import cache
+from pathlib import Path
+
+_CACHE_LIMIT_BYTES = 4 * 2**30
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+@cache
+def keep_freed_memory() -> None:
+    """XLA frees a CPU step's scratch memory after each call. Paging it in again is slow.
+
+    Only threads that start later are affected. Any `MALLOC_` variable of the user's turns it off.
+    """
+    if platform.libc_ver()[0] == "glibc" and not any(v.startswith("MALLOC_") for v in os.environ):
+        for option, value in ((_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, -1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+@cache
+def cache_compilations() -> None:
+    """Keeps compiled programs on disk, unless the user has chosen a place already."""
+    import jax
+
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        jax.config.update("jax_compilation_cache_dir", str(home / "jaxdet" / "xla"))
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_LIMIT_BYTES)

@@ -1,0 +1,69 @@
+"""The arrays that pass between data, models and the trainer.
+
+Boxes are float32 xyxy in canvas pixels. Labels run from 0 to classes - 1, with no background.
+Batches hold NumPy arrays on the host and JAX arrays on a device.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, Bool, Float, Int, UInt8
+
+# Flax variables: nested dicts of arrays, by collection and then by module.
+Variables = dict[str, Any]
+
+# The lowest score of a detection that is shown, unless the user asks otherwise.
+DEFAULT_THRESHOLD = 0.3
+
+
+class Images(NamedTuple):
+    """Images at the top left of one canvas, with their unpadded heights and widths."""
+
+    pixels: UInt8[Array, "batch height width 3"]
+    sizes: Int[Array, "batch 2"]
+
+
+class Targets(NamedTuple):
+    boxes: Float[Array, "*batch slots 4"]
+    labels: Int[Array, "*batch slots"]
+    valid: Bool[Array, "*batch slots"]
+
+
+class Detections(NamedTuple):
+    boxes: Float[Array, "batch detections 4"]
+    scores: Float[Array, "batch detections"]
+    labels: Int[Array, "batch detections"]
+    valid: Bool[Array, "batch detections"]
+
+
+class Term(NamedTuple):
+    """One loss, left undivided so that the normaliser can first be summed over devices."""
+
+    total: Float[Array, ""]
+    normaliser: Float[Array, ""]
+    weight: Float[Array, ""] | float = 1.0
+
+    @property
+    def value(self) -> Float[Array, ""]:
+        return self.weight * self.total / self.normaliser.clip(min=1)
+
+
+class Losses(NamedTuple):
+    """Named terms, means to log beside them, and whether the step may be trusted."""
+
+    terms: dict[str, Term]
+    diagnostics: dict[str, Term]
+    ok: Bool[Array, ""] | bool = True
+
+    @property
+    def total(self) -> Float[Array, ""]:
+        first, *rest = (term.value for term in self.terms.values())
+        return sum(rest, first)
+
+    @property
+    def values(self) -> dict[str, Float[Array, ""]]:
+        """Everything to log, under its name in `metrics.jsonl`."""
+        terms = {f"loss_{name}": term.value for name, term in self.terms.items()}
+        return {"loss": self.total} | terms | {n: t.value for n, t in self.diagnostics.items()}

@@ -1,0 +1,26 @@
+"""Notes and progress for people. They go to stderr, which leaves stdout to results."""
+
+from rich import progress
+from rich.console import Console
+
+# Markup is off because class and file names are users' text.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+
+
+def note(text: str) -> None:
+    console.print(text, soft_wrap=True)
+
+
+def progress_bar() -> progress.Progress:
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        refresh_per_second=2,
+        redirect_stdout=False,
+    )

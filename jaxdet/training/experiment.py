@@ -1,0 +1,60 @@
+"""Everything that decides a training run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from jaxdet import config
+from jaxdet.config import part, require
+from jaxdet.data import RandomFlip, Sizing, Transform
+from jaxdet.detector import Detector
+from jaxdet.training.optimizer import AdamW
+
+_LENGTHS = ("steps", "epochs", "minutes")
+_COUNTS = ("image_size", "short_side", "batch_size", "steps", "evaluations", "log_every")
+_MAX_IMAGE_SIZE = 8192
+
+
+@part
+@dataclass(frozen=True)
+class Experiment:
+    """`docs/experiments.md` describes each setting."""
+
+    model: Detector
+    data: str | None = None
+    weights: str | None = None
+    image_size: int = 320
+    short_side: int | None = None
+    augment: tuple[Transform, ...] = (RandomFlip(),)
+    optimizer: AdamW = AdamW()
+    batch_size: int = 16
+    steps: int | None = None
+    epochs: float | None = None
+    minutes: float | None = None
+    seed: int = 0
+    evaluations: int | None = None
+    log_every: int = 10
+
+    def __post_init__(self) -> None:
+        require(isinstance(self.model, Detector), "An experiment's model must be a Detector.")
+        lengths = [name for name in _LENGTHS if getattr(self, name) is not None]
+        require(len(lengths) == 1, f"Set one of steps, epochs and minutes, not {lengths or 'none'}.")
+        for name in _COUNTS + _LENGTHS:
+            value = getattr(self, name)
+            require(value is None or value > 0, f"{name} must be above 0, not {value}.")
+        require(self.image_size <= _MAX_IMAGE_SIZE, f"image_size is at most {_MAX_IMAGE_SIZE}.")
+        require(0 <= self.seed < 2**31, f"seed must be from 0 to 2**31 - 1, not {self.seed}.")
+        for path, value in config.scalars(self).items():
+            require(value >= 0, f"{path} must not be negative, and is {value}.")
+
+    @property
+    def sizing(self) -> Sizing:
+        return Sizing(self.image_size, self.short_side)
+
+    def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Experiment":
+        """A copy with new values at dotted paths. A new length replaces the old, in any unit."""
+        changes = {**(changes or {}), **more}
+        if changes.keys() & _LENGTHS:
+            changes = dict.fromkeys(_LENGTHS) | changes
+        require("model.num_classes" not in changes, "model.num_classes follows from the data.")
+        return config.override(self, changes)

@@ -1,0 +1,85 @@
+"""Turns the step's reports into lines of `metrics.jsonl`, and notices divergence."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxdet import parallel
+from jaxdet.data import Record
+from jaxdet.errors import DivergenceError, some_of
+from jaxdet.terminal import note
+from jaxdet.training.clock import Position
+from jaxdet.training.experiment import Experiment
+from jaxdet.training.run import Run
+from jaxdet.training.step import Report
+from jaxdet.training.validation import Validation
+
+_MAX_SKIPS_IN_A_ROW = 10
+
+
+class Dispatched(NamedTuple):
+    """A step that a device may still be working on."""
+
+    report: Report
+    position: Position
+    learning_rate: float
+    indices: np.ndarray
+
+
+class Monitor:
+    """Reads each report one step late, so that devices never wait for the host."""
+
+    def __init__(self, run: Run, experiment: Experiment, records: Sequence[Record]) -> None:
+        self._run, self._experiment, self._records = run, experiment, records
+        self._unread: Dispatched | None = None
+        self._since_last_line: list[dict[str, Any]] = []
+        self._skipped = self._skipped_in_a_row = 0
+        self.status = "compiling"
+
+    def add(self, step: Dispatched | None) -> None:
+        """None marks a pause: everything so far is read and written."""
+        previous, self._unread = self._unread, step
+        if previous is None:
+            return
+        self._read(previous)
+        number = previous.position.step
+        if step is None or number == 1 or number % self._experiment.log_every == 0:
+            self._write_training_line(previous)
+
+    def add_validation(self, validation: Validation, position: Position) -> None:
+        scores, loss = validation.scores, validation.loss
+        finite_loss = loss if math.isfinite(loss) else None
+        self._run.log(self._stamp(position) | {"val_loss": finite_loss} | scores.figures)
+        figures = (f"{name} {100 * (scores[name] or 0):.1f}" for name in ("AP", "AP50"))
+        note(f"{position.seconds:5.0f} s  {self.status}  val_loss {loss:.3f}  {'  '.join(figures)}")
+
+    def _read(self, step: Dispatched) -> None:
+        values, applied = parallel.one_copy(step.report)
+        self._skipped_in_a_row = 0 if applied else self._skipped_in_a_row + 1
+        if applied:
+            self._since_last_line.append(values)
+            return
+        self._skipped += 1
+        if self._skipped_in_a_row >= _MAX_SKIPS_IN_A_ROW:
+            images = some_of(self._records[index].file_name for index in step.indices)
+            raise DivergenceError(
+                f"A cost, loss or gradient was not finite in {self._skipped_in_a_row} steps in a "
+                f"row, up to step {step.position.step} on {images}. "
+                "Lower optimizer.learning_rate, and check any custom terms."
+            )
+
+    def _write_training_line(self, step: Dispatched) -> None:
+        rows = self._since_last_line
+        means = {name: float(np.mean([row[name] for row in rows])) for name in (rows or [{}])[0]}
+        extras = {"learning_rate": step.learning_rate, "skipped": self._skipped}
+        self._run.log(self._stamp(step.position) | means | extras)
+        self.status = f"step {step.position.step}  loss {means.get('loss', math.nan):.3f}"
+        if self._skipped:
+            self.status += f"  ({self._skipped} non-finite steps skipped)"
+        self._since_last_line, self._skipped = [], 0
+
+    def _stamp(self, position: Position) -> dict[str, Any]:
+        epoch = position.step * self._experiment.batch_size / len(self._records)
+        return {"step": position.step, "epoch": round(epoch, 4), "seconds": round(position.seconds, 2)}

@@ -1,0 +1,147 @@
+"""A run folder: what was trained, its metrics and its checkpoints."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from jaxdet import config
+from jaxdet.data import Category, Dataset
+from jaxdet.data.readers.files import read_json
+from jaxdet.errors import UserError, some_of
+from jaxdet.training.experiment import Experiment
+
+FORMAT = 1
+_LIBRARIES = ("jaxdet", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
+_LOCK, _DRAFT = ".lock", ".run.json.draft"
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    @property
+    def manifest_file(self) -> Path:
+        return self.path / "run.json"
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.path / "metrics.jsonl"
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.path / "checkpoints"
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        manifest = read_json(self.manifest_file)
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise UserError(
+                f"{self.manifest_file} is not in run format {FORMAT}. If a newer jaxdet wrote it, "
+                "upgrade; otherwise choose another folder."
+            )
+        return manifest
+
+    @property
+    def classes(self) -> tuple[Category, ...]:
+        return tuple(Category(**entry) for entry in self.manifest["classes"])
+
+    def setting(self, name: str, custom: Experiment | None = None) -> Any:
+        """One field of the experiment. `custom` supplies any parts that are the user's own."""
+        try:
+            return config.rebuild(self.manifest["experiment"]["with"][name], custom)
+        except UserError as error:
+            raise UserError(f"{self.manifest_file}: {error}") from None
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """The lines of `metrics.jsonl`, without a last one that a kill may have torn."""
+        return [json.loads(line) for line in self._metric_lines()]
+
+    def log(self, line: dict[str, Any]) -> None:
+        with self.metrics_file.open("a") as file:
+            file.write(json.dumps(line, allow_nan=False) + "\n")
+
+    def rewind_metrics(self, step: int) -> None:
+        """Drops the lines after `step`, which a resumed run writes again."""
+        kept = [line for line in self._metric_lines() if json.loads(line)["step"] <= step]
+        with self.metrics_file.open("ab") as file:
+            file.truncate(sum(len(line) + 1 for line in kept))
+
+    @contextmanager
+    def claim(self, experiment: Experiment, dataset: Dataset) -> Iterator[None]:
+        """Takes the folder for this experiment, unless it holds or is held by anything else."""
+        self._refuse_foreign_files()
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock = filelock.FileLock(self.path / _LOCK).acquire(timeout=0)
+        except filelock.Timeout:
+            raise UserError(f"{self.path}: another process is training here. Wait for it.") from None
+        except OSError as error:
+            raise UserError(f"{self.path}: {error.strerror}. Choose another --out.") from None
+        with lock:
+            manifest = _manifest(experiment, dataset)
+            if self._metric_lines() or any(self.checkpoint_folder.glob("*")):
+                self._refuse_other_experiment(manifest)
+            else:
+                draft = self.path / _DRAFT
+                draft.write_text(json.dumps(manifest, indent=1) + "\n")
+                draft.replace(self.manifest_file)
+                vars(self).pop("manifest", None)
+            yield
+
+    def _metric_lines(self) -> list[bytes]:
+        return self.metrics_file.read_bytes().split(b"\n")[:-1] if self.metrics_file.exists() else []
+
+    def _refuse_foreign_files(self) -> None:
+        if self.manifest_file.exists() and self.manifest:
+            return
+        if {entry.name for entry in self.path.glob("*")} - {_LOCK, _DRAFT}:
+            raise UserError(f"{self.path} holds files, and no run. Choose a new or empty --out.")
+
+    def _refuse_other_experiment(self, new: dict[str, Any]) -> None:
+        def settings(manifest: dict[str, Any]) -> dict[str, Any]:
+            # The same data may be reached by another path.
+            return manifest["experiment"]["with"] | {"data": manifest["data"]["fingerprint"]}
+
+        if changes := list(config.differences(settings(self.manifest), settings(new))):
+            raise UserError(
+                f"{self.path} holds a different experiment: {some_of(changes)}. "
+                "Choose another --out, or repeat the first command to resume it."
+            )
+
+
+def _manifest(experiment: Experiment, dataset: Dataset) -> dict[str, Any]:
+    splits = dataset.for_training().splits
+    was_held_out = splits["val"] is not dataset.splits.get("val")
+    return {
+        "format": FORMAT,
+        "experiment": config.describe(experiment),
+        "classes": [category._asdict() for category in dataset.classes],
+        "data": {
+            "fingerprint": dataset.fingerprint,
+            "held_out": [record.file_name for record in splits["val"].records if was_held_out],
+        },
+        "versions": {"python": sys.version.split()[0]} | {n: version(n) for n in _LIBRARIES},
+        "git_commit": _git_commit(),
+    }
+
+
+def _git_commit() -> str | None:
+    """The commit of the working directory, where experiment files usually live."""
+    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    except (OSError, subprocess.CalledProcessError):
+        return None

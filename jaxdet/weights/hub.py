@@ -1,0 +1,70 @@
+"""Getting a checkpoint's files from a folder or from the Hugging Face hub."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from jaxdet.data.readers.files import read_json
+from jaxdet.errors import UserError
+
+_CONFIG, _TENSORS, _PREPROCESSING = "config.json", "model.safetensors", "preprocessor_config.json"
+
+
+@dataclass(frozen=True)
+class Download:
+    source: str
+    config: dict[str, Any]
+    preprocessing: dict[str, Any]
+    tensor_file: Path
+
+    def tensors(self) -> dict[str, np.ndarray]:
+        try:
+            return safetensors.numpy.load_file(self.tensor_file)
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{self.tensor_file} is damaged ({error}). Download it again.") from None
+
+
+def download(source: str) -> Download:
+    """A folder wins over a hub id of the same name. Files in the hub's cache need no network."""
+    folder = Path(source).expanduser()
+    if not folder.exists() and (folder.parent.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
+        raise UserError(
+            f"{source}: no such folder. Give a run folder, a checkpoint's folder, "
+            "or a hub id such as facebook/detr-resnet-50."
+        )
+
+    def find(name: str) -> Path | None:
+        if folder.exists():
+            return folder / name if (folder / name).is_file() else None
+        return _from_hub(source, name)
+
+    config, tensor_file = find(_CONFIG), find(_TENSORS)
+    if config is None or tensor_file is None:
+        raise UserError(
+            f"{source} is no run folder (with run.json) and no checkpoint (with {_CONFIG} and "
+            f"{_TENSORS}). If it has only pytorch_model.bin, save it again as safetensors."
+        )
+    settings = read_json(config)
+    preprocessing = find(_PREPROCESSING) if "num_queries" in settings else None
+    return Download(source, settings, read_json(preprocessing) if preprocessing else {}, tensor_file)
+
+
+def _from_hub(repository: str, name: str) -> Path | None:
+    import huggingface_hub as hub
+
+    try:
+        cached = hub.try_to_load_from_cache(repository, name)
+        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, name))
+    except hub.errors.RemoteEntryNotFoundError:
+        return None
+    except Exception as error:  # the hub, its HTTP client and the disk each raise their own
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+        raise UserError(
+            f"{repository} is no local folder, and its {name} could not be fetched from the "
+            f"Hugging Face hub: {reason}\nCheck the name and the connection, or download the "
+            "model elsewhere and give its folder."
+        ) from None

@@ -1,0 +1,79 @@
+"""Pretrained weights, and how a model starts from them."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jaxdet.data import Category, Sizing
+from jaxdet.detector import Detector
+from jaxdet.errors import UserError, some_of
+from jaxdet.structures import Images, Variables
+from jaxdet.terminal import note
+
+_PROBE_SIDE = 64
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """Variables by path. A whole detector also has its classes, model and preprocessing."""
+
+    source: str
+    variables: dict[str, np.ndarray]
+    classes: tuple[Category, ...] = ()
+    model: Detector | None = None
+    sizing: Sizing | None = None
+
+
+def initial_variables(
+    model: Detector, classes: tuple[Category, ...], pretrained: Pretrained | None, seed: int
+) -> Variables:
+    """Pretrained values wherever there are any, but for the class head if the classes differ."""
+    shapes = jax.eval_shape(partial(_initialise, model), seed)
+    kept = _transfer(pretrained, shapes, classes) if pretrained else {}
+
+    @jax.jit
+    def initialise_the_rest(seed: int) -> dict[str, jax.Array]:
+        return {path: value for path, value in _initialise(model, seed).items() if path not in kept}
+
+    fresh = jax.device_get(initialise_the_rest(seed)) if len(kept) < len(shapes) else {}
+    return unflatten_dict(fresh | kept, sep="/")
+
+
+def _initialise(model: Detector, seed: int) -> dict[str, jax.Array]:
+    pixels = jax.numpy.zeros((1, _PROBE_SIDE, _PROBE_SIDE, 3), np.uint8)
+    images = Images(pixels, jax.numpy.full((1, 2), _PROBE_SIDE))
+    return flatten_dict(model.init(jax.random.key(seed), images, method="detect"), sep="/")
+
+
+def _transfer(
+    pretrained: Pretrained, shapes: dict[str, jax.ShapeDtypeStruct], classes: tuple[Category, ...]
+) -> dict[str, np.ndarray]:
+    offered = pretrained.variables
+    same_classes = [c.name for c in classes] == [c.name for c in pretrained.classes]
+    kept = {
+        path: offered[path]
+        for path, wanted in shapes.items()
+        if path in offered
+        and ("/classifier/" not in path or (same_classes and offered[path].shape == wanted.shape))
+    }
+    misfits = [path for path in kept if kept[path].shape != shapes[path].shape]
+    misfits += [path for path in sorted(shapes.keys() ^ offered.keys()) if "/backbone/" in path]
+    if misfits:
+        raise UserError(
+            f"{pretrained.source} does not fit the model, at {_modules(misfits)}. "
+            "Set `weights` to a checkpoint of this architecture, or to None."
+        )
+    fresh, unused = [path for path in shapes if path not in kept], offered.keys() - shapes.keys()
+    note(
+        f"Loaded {len(kept)} tensors from {pretrained.source}."
+        + f" New: {_modules(fresh)}." * bool(fresh)
+        + f" Unused: {_modules(sorted(unused))}." * bool(unused)
+    )
+    return kept
+
+
+def _modules(paths: list[str]) -> str:
+    return some_of(dict.fromkeys("/".join(path.split("/")[1:3]) for path in paths))

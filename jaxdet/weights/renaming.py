@@ -1,0 +1,45 @@
+"""From PyTorch's tensor names and layouts to Flax's."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from jaxdet.errors import UserError
+
+Rules = Sequence[tuple[str, str | Callable[[re.Match[str]], str]]]
+
+_STATISTICS = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "variance"}
+
+
+def rename(tensors: Mapping[str, np.ndarray], rules: Rules, source: str) -> dict[str, np.ndarray]:
+    """Variables by path. The first rule that matches a module's name gives its path; "" drops it."""
+    variables = {}
+    for name, tensor in tensors.items():
+        module, _, leaf = name.rpartition(".")
+        path = _module_path(module, rules)
+        if path is None:
+            raise UserError(f"{source}: unknown tensor '{name}'. This variant is not supported.")
+        if path and leaf != "num_batches_tracked":
+            key, value = _variable(path, leaf, tensor.astype(np.float32, copy=False))
+            variables[key] = value
+    return variables
+
+
+def _module_path(module: str, rules: Rules) -> str | None:
+    for pattern, path in rules:
+        if match := re.fullmatch(pattern, module):
+            return path(match) if callable(path) else match.expand(path)
+    return None
+
+
+def _variable(path: str, leaf: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
+    if path.startswith("backbone/") and path.endswith("/norm"):
+        return f"constants/{path}/{_STATISTICS[leaf]}", tensor
+    if path.endswith("_positions"):
+        return f"params/{path}", tensor
+    if tensor.ndim == 1:
+        return f"params/{path}/{_STATISTICS[leaf]}", tensor
+    if path.startswith("backbone/"):
+        return f"params/{path}/kernel", tensor.transpose(2, 3, 1, 0)
+    return f"params/{path}/kernel", tensor.reshape(len(tensor), -1).T
