@@ -25,7 +25,11 @@ def detr() -> Experiment:
         image_size=320,
         augment=(RandomFlip(), RandomResize(smallest=0.8)),
         optimizer=AdamW(
-            groups=(Group("backbone", ("backbone/*",), rate=0.1),),
+            learning_rate=2e-4,
+            groups=(
+                Group("backbone", ("backbone/*",), rate=0.1),
+                Group("classifier", ("*/classifier/*",), rate=10),
+            ),
             frozen=("backbone/stem/*", "backbone/stage1_*"),
         ),
         batch_size=4,

@@ -1,6 +1,5 @@
 """The training step, as one device runs it."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -58,10 +57,12 @@ def train_step(
     values["gradient_norm"] = optax.tree.norm(gradients)
     applied = (failures == 0) & jnp.isfinite(values["loss"] + values["gradient_norm"])
 
-    transformation = optimizer.transformation(scalars.schedule)
-    updates, moments = transformation.update(gradients, state.optimizer, state.trainable)
-    new = optax.apply_updates(state.trainable, updates), moments
-    trainable, moments = jax.tree.map(partial(jnp.where, applied), new, (state.trainable, state.optimizer))
+    def update(trainable: dict[str, Array], moments: optax.OptState) -> tuple:
+        transformation = optimizer.transformation(scalars.schedule)
+        updates, moments = transformation.update(gradients, moments, trainable)
+        return optax.apply_updates(trainable, updates), moments
+
+    trainable, moments = jax.lax.cond(applied, update, lambda *old: old, state.trainable, state.optimizer)
     return state._replace(trainable=trainable, optimizer=moments), Report(values, applied)
 
 
