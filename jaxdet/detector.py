@@ -7,7 +7,7 @@ import flax.linen as nn
 from jaxdet.structures import Detections, Images, Losses, Targets
 
 
-class Detector(nn.Module, ABC, kw_only=True):  # type: ignore[call-arg]
+class Detector(nn.Module, ABC, kw_only=True):
     """A Flax module that owns its loss and its decoding.
 
     Training sets `num_classes` from the data. Weights that depend on the classes belong in modules

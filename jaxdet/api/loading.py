@@ -28,8 +28,12 @@ def load(model: str | os.PathLike[str], experiment: ExperimentLike | None = None
         return Predictor(detector, _best_variables(run), run.classes, sizing, trained_on)
     found = weights.convert(weights.download(os.fspath(model)))
     if found.model is None or found.sizing is None:
-        raise UserError(f"{found.source} is only a backbone. Train a detector with it as `weights`.")
-    return Predictor(found.model, unflatten_dict(found.variables, sep="/"), found.classes, found.sizing)
+        raise UserError(
+            f"{found.source} is only a backbone. Train a detector with it as `weights`."
+        )
+    return Predictor(
+        found.model, unflatten_dict(found.variables, sep="/"), found.classes, found.sizing
+    )
 
 
 def starting_weights(source: str) -> weights.Pretrained:

@@ -4,7 +4,7 @@ import flax.linen as nn
 
 from jaxdet.backbones.base import Backbone
 from jaxdet.config import part
-from jaxdet.layers.convolution import ConvNorm
+from jaxdet.layers.convolution import Activation, ConvNorm
 from jaxdet.layers.features import FeatureMap
 from jaxdet.layers.norms import FrozenBatchNorm
 from jaxdet.structures import Images
@@ -51,7 +51,7 @@ class ResNet(Backbone):
         return stages
 
 
-def _conv(features: int, size: int, stride: int, activation: object, name: str) -> ConvNorm:
+def _conv(features: int, size: int, stride: int, activation: Activation, name: str) -> ConvNorm:
     return ConvNorm(features, size, stride, FrozenBatchNorm(parent=None), activation, name=name)
 
 

@@ -2,7 +2,7 @@
 
 from jaxdet.config.overrides import override, parse_overrides
 from jaxdet.config.storage import describe, differences, rebuild
-from jaxdet.config.tree import name_of, part, replace_at, require, scalar, scalars
+from jaxdet.config.tree import name_of, part, replace_at, require, require_positive, scalar, scalars
 
 __all__ = [
     "describe",
@@ -14,6 +14,7 @@ __all__ = [
     "rebuild",
     "replace_at",
     "require",
+    "require_positive",
     "scalar",
     "scalars",
 ]

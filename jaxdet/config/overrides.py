@@ -107,7 +107,9 @@ def _fit(value: Any, declared: Any) -> Any:
 
 def _named_part(definition: Any, declared: Any) -> Any:
     """The part that a name stands for, if it is of the declared kind."""
-    required = [p for p in inspect.signature(definition).parameters.values() if p.default is p.empty]
+    required = [
+        p for p in inspect.signature(definition).parameters.values() if p.default is p.empty
+    ]
     if required and isinstance(definition, type):
         return _NOT_A_FIT
     value = definition if required else definition()

@@ -88,7 +88,9 @@ def _code_digest(definition: Any) -> str:
             closure = inspect.getclosurevars(function)
             facts += [inspect.getsource(function), *closure.nonlocals.items()]
             facts += closure.globals.items()
-    plain = [fact for fact in facts if isinstance(fact, str) or isinstance(fact[1], str | float | int)]
+    plain = [
+        fact for fact in facts if isinstance(fact, str) or isinstance(fact[1], str | float | int)
+    ]
     return hashlib.sha256(repr(plain).encode()).hexdigest()[:12]
 
 

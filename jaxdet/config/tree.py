@@ -30,6 +30,12 @@ def require(condition: bool, message: str) -> None:
         raise UserError(message)
 
 
+def require_positive(record: Any, *fields: str) -> None:
+    for field in fields:
+        value = getattr(record, field)
+        require(value is None or value > 0, f"{field} must be above 0, not {value}.")
+
+
 def name_of(node: Any) -> str:
     """What an entry of a list is called in dotted paths and in logs."""
     if isinstance(node, partial):

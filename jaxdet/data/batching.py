@@ -16,6 +16,7 @@ from jaxdet.structures import Images, Targets
 _CACHE_BYTES = 2**30
 _SLOT_MULTIPLE = 8
 _THREADS = 4
+_EPOCHS = 10**9  # grain cannot slice an infinite dataset in batches of one
 
 
 class Batch(NamedTuple):
@@ -76,7 +77,9 @@ def training_batches(
     """Shuffled, augmented batches on one canvas. Each depends only on the seed and its step."""
     import grain  # slow to import, and only training needs it
 
-    height, width = np.max([sizing.canvas(sizing.resized(r.size)) for r in records], axis=0).tolist()
+    height, width = np.max(
+        [sizing.canvas(sizing.resized(r.size)) for r in records], axis=0
+    ).tolist()
     canvas, slots = (height, width), slots_for(records)
 
     def load(index: int) -> Sample:
@@ -96,7 +99,7 @@ def training_batches(
 
     # grain shuffles each epoch with seed + epoch, so neighbouring seeds would share their orders.
     order_seed, augment_seed = (np.random.SeedSequence(seed).generate_state(2) // 2).tolist()
-    samples = grain.MapDataset.range(len(records)).shuffle(order_seed).repeat()
+    samples = grain.MapDataset.range(len(records)).shuffle(order_seed).repeat(_EPOCHS)
     batches = samples.random_map(prepare, seed=augment_seed).batch(batch_size, batch_fn=stack)
     options = grain.ReadOptions(num_threads=_THREADS, prefetch_buffer_size=_THREADS)
     stream = iter(batches[first_step:].to_iter_dataset(options))

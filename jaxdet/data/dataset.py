@@ -74,7 +74,9 @@ class Split:
         for record in self.records:
             kept, crowd = len(record.for_training[0]), int(record.crowd.sum())
             inside = record.boxes.clip(0, record.size[::-1] * 2)
-            cut = (abs(inside - record.boxes) > 0.01).any(1) & (inside[:, 2:] > inside[:, :2]).all(1)
+            cut = (abs(inside - record.boxes) > 0.01).any(1) & (inside[:, 2:] > inside[:, :2]).all(
+                1
+            )
             counts.update(boxes=kept, crowd=crowd, dropped=len(record.boxes) - kept - crowd)
             counts.update(clipped=int((cut & ~record.crowd).sum()))
         return dict(counts)
@@ -93,7 +95,7 @@ class Dataset:
     splits: Mapping[str, Split]
 
     def split(self, name: str | None = None) -> Split:
-        """The named split. By default the one to score on: `val`, else `test`, else the only one."""
+        """The named split, or the one to score on: `val`, else `test`, else the only one."""
         if name is None:
             name = next((n for n in ("val", "test") if n in self.splits), ", ".join(self.splits))
         for candidate in (name, split_name(name)):
@@ -116,8 +118,12 @@ class Dataset:
         if "val" in self.splits and pool != "val":
             held_out = self.splits["val"]
         else:
-            shuffled = sorted(whole.records, key=lambda r: hashlib.sha256(r.file_name.encode()).digest())
-            held_out = replace(whole, records=shuffled[: max(1, round(_HELD_OUT_SHARE * len(shuffled)))])
+            shuffled = sorted(
+                whole.records, key=lambda r: hashlib.sha256(r.file_name.encode()).digest()
+            )
+            held_out = replace(
+                whole, records=shuffled[: max(1, round(_HELD_OUT_SHARE * len(shuffled)))]
+            )
         taken = {record.source for record in held_out.records}
         rest = replace(whole, records=[r for r in whole.records if r.source not in taken])
         return replace(self, splits={**self.splits, "train": rest, "val": held_out})
@@ -129,12 +135,20 @@ class Dataset:
         for name in sorted(self.splits.keys() - {"test"}):
             for record in self.splits[name].records:
                 digest.update(f"{name}/{record.file_name}".encode(errors="surrogateescape"))
-                digest.update(record.boxes.tobytes() + record.labels.tobytes() + record.crowd.tobytes())
+                digest.update(
+                    record.boxes.tobytes() + record.labels.tobytes() + record.crowd.tobytes()
+                )
         return digest.hexdigest()[:16]
 
 
 def split_name(name: str) -> str:
     return _SPLIT_ALIASES.get(name.lower(), name.lower())
+
+
+def split_spellings(name: str) -> list[str]:
+    """The name itself, then any others for the same split."""
+    aliases = [alias for alias, split in _SPLIT_ALIASES.items() if split == split_name(name)]
+    return [name, split_name(name), *aliases] if aliases else [name]
 
 
 class Annotation(NamedTuple):

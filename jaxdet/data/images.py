@@ -23,7 +23,8 @@ def read_image(source: ImageLike) -> Image.Image:
     if isinstance(source, Image.Image):
         return _rgb(source)
     pixels = np.asarray(source)
-    if pixels.dtype != np.uint8 or pixels.shape[2:] not in ((), (3,), (4,)) or not pixels.size:
+    is_image = pixels.ndim >= 2 and pixels.size and pixels.shape[2:] in ((), (3,), (4,))
+    if pixels.dtype != np.uint8 or not is_image:
         raise UserError(
             "An image array must be uint8 of shape [height, width] or [height, width, 3 or 4], "
             f"not {pixels.dtype} {list(pixels.shape)}."

@@ -27,7 +27,9 @@ def shapes() -> Dataset:
     for seed, (name, count) in enumerate(_SPLITS.items()):
         rng = np.random.RandomState(seed)
         records = [
-            make_record(i, f"{name}_{i:05}.png", partial(_paint, objects, (seed, i)), (SIDE, SIDE), objects)
+            make_record(
+                i, f"{name}_{i:05}.png", partial(_paint, objects, (seed, i)), (SIDE, SIDE), objects
+            )
             for i, objects in enumerate(_scenes(rng, count))
         ]
         splits[name] = Split(records, label_of_id)

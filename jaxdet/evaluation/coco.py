@@ -8,7 +8,8 @@ import hotcoco
 import numpy as np
 
 from jaxdet.data import Category, Record
-from jaxdet.errors import UserError, some_of
+from jaxdet.errors import UserError
+from jaxdet.evaluation.classes import join_classes
 from jaxdet.evaluation.prediction import Prediction, xywh
 
 FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
@@ -28,7 +29,12 @@ class Scores:
         return self.figures[figure]
 
     def to_json(self) -> dict[str, Any]:
-        return {"protocol": "coco", **self.figures, "per_class": self.per_class, "images": self.images}
+        return {
+            "protocol": "coco",
+            **self.figures,
+            "per_class": self.per_class,
+            "images": self.images,
+        }
 
 
 def score_coco(
@@ -39,7 +45,9 @@ def score_coco(
         raise UserError("The split has no images to score. Choose another with --split.")
     label_of = join_classes(predictions[0].classes, classes)
     # Equal scores are ranked by image id, as pycocotools ranks them.
-    order = sorted(range(len(records)), key=lambda i: (isinstance(records[i].id, str), records[i].id))
+    order = sorted(
+        range(len(records)), key=lambda i: (isinstance(records[i].id, str), records[i].id)
+    )
     truth = _truth([records[i] for i in order], len(classes))
     rows = np.vstack([_rows(image, predictions[i], label_of) for image, i in enumerate(order)])
     evaluation = hotcoco.COCOeval(truth, truth.load_res(rows), "bbox")
@@ -54,27 +62,6 @@ def score_coco(
         per_class={c.name: _defined(ap) for c, ap in zip(classes, per_class, strict=True)},
         images=len(records),
     )
-
-
-def join_classes(predicted: Sequence[Category], annotated: Sequence[Category]) -> np.ndarray:
-    """The dataset's label for each of the model's, or -1. Letter case counts only if it must."""
-    exact = {category.name: label for label, category in enumerate(annotated)}
-    loose = {name.casefold(): label for name, label in exact.items()}
-    return np.array([exact.get(c.name, loose.get(c.name.casefold(), -1)) for c in predicted], int)
-
-
-def unknown_classes(
-    predicted: Sequence[Category], annotated: Sequence[Category], source: str
-) -> list[str]:
-    """The dataset's classes that are never predicted. It is an error if that is all of them."""
-    known = set(join_classes(predicted, annotated).tolist())
-    unknown = [category.name for label, category in enumerate(annotated) if label not in known]
-    if len(unknown) == len(annotated):
-        raise UserError(
-            f"{source}: none of its classes ({some_of(unknown)}) is among those predicted "
-            f"({some_of(c.name for c in predicted)}). Rename them, or train on this data first."
-        )
-    return unknown
 
 
 def _truth(records: Sequence[Record], classes: int) -> hotcoco.COCO:

@@ -26,7 +26,9 @@ class Prediction:
         return [self.classes[label].name for label in self.labels]
 
     def select(self, rows: np.ndarray) -> "Prediction":
-        return replace(self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows])
+        return replace(
+            self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows]
+        )
 
     def to_json(self, file_name: str) -> list[dict[str, Any]]:
         return [
@@ -37,7 +39,9 @@ class Prediction:
                 "bbox": [round(value, 3) for value in box],
                 "score": score,
             }
-            for box, score, label in zip(xywh(self.boxes).tolist(), self.scores.tolist(), self.labels, strict=True)
+            for box, score, label in zip(
+                xywh(self.boxes).tolist(), self.scores.tolist(), self.labels, strict=True
+            )
         ]
 
 

@@ -11,8 +11,10 @@ from jaxdet.data import Category, Split, open_dataset
 from jaxdet.data.readers.coco import as_id, entries_of
 from jaxdet.data.readers.files import numbers, read_json
 from jaxdet.errors import some_of
+from jaxdet.evaluation.classes import unknown_classes
 from jaxdet.evaluation.coco import Scores, score_coco
 from jaxdet.evaluation.prediction import Prediction
+from jaxdet.terminal import note
 
 
 def score(
@@ -35,11 +37,15 @@ def _read_results(path: Path, split: Split, classes: tuple[Category, ...]) -> li
                 label = len(classes) + named.setdefault(str(entry["category"]), len(named))
             elif (label := split.label_of_id.get(as_id(entry["category_id"]), -1)) < 0:
                 known = some_of(split.label_of_id, 10)
-                raise ValueError(f"category {entry['category_id']} is not among the truth's: {known}")
+                raise ValueError(
+                    f"category {entry['category_id']} is not among the truth's: {known}"
+                )
             x, y, width, height = numbers(entry["bbox"], "bbox", 4)
             (confidence,) = numbers([entry["score"]], "score", 1)
             rows[images.find(entry)].append([x, y, x + width, y + height, confidence, label])
     others = tuple(Category(name, name) for name in named)
+    if others and (strangers := unknown_classes(others, classes, str(path), "the truth")):
+        note(f"The truth has no class {some_of(strangers)}. Those detections are not scored.")
     tables = (np.array(own).reshape(-1, 6) for own in rows)
     return [Prediction(t[:, :4], t[:, 4], t[:, 5].astype(int), classes + others) for t in tables]
 
@@ -62,7 +68,9 @@ class _ImageIndex:
             found = self._by_name.get(wanted.name, [])
             if len(found) > 1:
                 tail = "/" + wanted.as_posix().lstrip("/")
-                found = [i for i in found if Path(str(self._records[i].source)).as_posix().endswith(tail)]
+                found = [
+                    i for i in found if Path(str(self._records[i].source)).as_posix().endswith(tail)
+                ]
         if len(found) != 1:
             fault = "is ambiguous" if found else "is not in the truth's split (see --split)"
             raise ValueError(f"the image '{wanted}' {fault}")

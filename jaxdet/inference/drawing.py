@@ -20,9 +20,15 @@ def draw(image: Image.Image, prediction: Prediction, long_side: int | None = Non
     font = ImageFont.load_default(max(12, max(picture.size) // 60))
     worst_first = prediction.select(prediction.scores.argsort())
     for box, score, label, name in zip(
-        worst_first.boxes * zoom, worst_first.scores, worst_first.labels, worst_first.names, strict=True
+        worst_first.boxes * zoom,
+        worst_first.scores,
+        worst_first.labels,
+        worst_first.names,
+        strict=True,
     ):
-        colour = tuple(round(255 * c) for c in colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.55, 1))
+        colour = tuple(
+            round(255 * c) for c in colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.55, 1)
+        )
         pen.rectangle(box.tolist(), outline=colour, width=max(2, max(picture.size) // 400))
         caption = f"{name} {score:.2f}"
         _, _, width, height = pen.textbbox((0, 0), caption, font)

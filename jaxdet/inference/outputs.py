@@ -59,7 +59,9 @@ def _check_results_file(path: Path) -> None:
     if path.is_file() and not path.stat().st_size:
         return
     content = read_json(path) if path.is_file() and path.suffix.lower() == ".json" else None
-    if not (isinstance(content, list) and all(isinstance(r, dict) and "score" in r for r in content)):
+    if not (
+        isinstance(content, list) and all(isinstance(r, dict) and "score" in r for r in content)
+    ):
         raise UserError(f"{path} exists, and holds no detections. Choose another --out file.")
 
 

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from flax import errors
 from PIL import Image
 
 from jaxdet import parallel
@@ -14,7 +16,7 @@ from jaxdet.data.images import ImageLike, image_files, read_image
 from jaxdet.detector import Detector
 from jaxdet.errors import UserError, some_of
 from jaxdet.evaluation import Prediction, Scores, score_coco
-from jaxdet.evaluation.coco import unknown_classes
+from jaxdet.evaluation.classes import unknown_classes
 from jaxdet.inference.streaming import map_rows, to_prediction
 from jaxdet.structures import DEFAULT_THRESHOLD, Images, Variables
 from jaxdet.terminal import note, progress_bar
@@ -33,7 +35,9 @@ class Predictor:
         self.model, self.variables, self.classes, self.sizing = model, variables, classes, sizing
         self._trained_on = trained_on
         self._devices = parallel.Devices.all()
-        detect = self._devices.map(lambda weights, images: model.apply(weights, images, method="detect"))
+        detect = self._devices.map(
+            lambda weights, images: model.apply(weights, images, method="detect")
+        )
         self._detect = partial(detect, self._devices.replicate(variables))
 
     def predict(
@@ -52,10 +56,12 @@ class Predictor:
         if dataset.fingerprint == self._trained_on:
             dataset = dataset.for_training()  # holds out the images that training held out
         records = dataset.split(split).records
-        if unknown := unknown_classes(self.classes, dataset.classes, dataset.source):
+        if unknown := unknown_classes(dataset.classes, self.classes, dataset.source, "the model"):
             note(f"The model does not know {some_of(unknown)}. Any such objects count as missed.")
         verify(records)
-        return score_coco(records, dataset.classes, self._run(map(Record.image, records), len(records)))
+        return score_coco(
+            records, dataset.classes, self._run(map(Record.image, records), len(records))
+        )
 
     def _run(self, images: Iterable[Image.Image], count: int) -> list[Prediction]:
         sizes = []
@@ -66,18 +72,31 @@ class Predictor:
             return (to_images(resized, self.sizing.canvas((resized.height, resized.width))),)
 
         found = {}
-        with progress_bar() as bar:
+        with progress_bar() as bar, _misfits_explained():
             outputs = map_rows(self._detect, map(prepare, images), count, self._devices)
             for index, detections in bar.track(outputs, count, description="Detecting"):
                 size = sizes[index]
-                found[index] = to_prediction(detections, self.sizing.resized(size), size, self.classes)
+                found[index] = to_prediction(
+                    detections, self.sizing.resized(size), size, self.classes
+                )
         return [found[index] for index in range(count)]
+
+
+@contextmanager
+def _misfits_explained() -> Iterator[None]:
+    try:
+        yield
+    except (errors.ScopeParamNotFoundError, errors.ScopeParamShapeError) as error:
+        raise UserError(
+            f"The weights do not fit the model: {error}\n"
+            "Use the configuration, or the experiment file, that they were trained with."
+        ) from None
 
 
 def _each_image(images: ImageLike | Iterable[ImageLike]) -> Iterator[ImageLike]:
     if isinstance(images, str | os.PathLike):
         yield from image_files(Path(images))
-    elif isinstance(images, Image.Image) or getattr(images, "ndim", 4) != 4:
+    elif not isinstance(images, Iterable) or getattr(images, "ndim", 4) != 4:
         yield images  # type: ignore[misc]
     else:
         for image in images:

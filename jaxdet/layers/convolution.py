@@ -13,6 +13,7 @@ from jaxdet.layers.features import FeatureMap
 
 Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "size size inputs outputs"]
+Activation = Callable[[Maps], Maps] | None
 
 
 class ConvNorm(nn.Module):
@@ -22,7 +23,7 @@ class ConvNorm(nn.Module):
     size: int
     stride: int
     norm: nn.Module
-    activation: Callable[[Maps], Maps] | None = nn.relu
+    activation: Activation = nn.relu
 
     @nn.compact
     def __call__(self, x: FeatureMap) -> FeatureMap:

@@ -25,7 +25,10 @@ class FeatureMap(NamedTuple):
     @property
     def valid(self) -> Bool[Array, "batch height width"]:
         _, height, width, _ = self.values.shape
-        rows, columns = jnp.arange(height) < self.sizes[:, :1], jnp.arange(width) < self.sizes[:, 1:]
+        rows, columns = (
+            jnp.arange(height) < self.sizes[:, :1],
+            jnp.arange(width) < self.sizes[:, 1:],
+        )
         return rows[:, :, None] & columns[:, None, :]
 
     @property

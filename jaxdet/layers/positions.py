@@ -9,7 +9,9 @@ from jaxdet.layers.features import FeatureMap
 def cell_centres(features: FeatureMap) -> Float[Array, "height width 2"]:
     """The x and y of each cell's centre, in canvas pixels."""
     _, height, width, _ = features.values.shape
-    return (jnp.stack(jnp.meshgrid(jnp.arange(width), jnp.arange(height)), -1) + 0.5) * features.stride
+    return (
+        jnp.stack(jnp.meshgrid(jnp.arange(width), jnp.arange(height)), -1) + 0.5
+    ) * features.stride
 
 
 def sine_positions(

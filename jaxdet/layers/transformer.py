@@ -7,12 +7,19 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxdet.config import require
 from jaxdet.layers.dense import Linear, Mlp
 from jaxdet.layers.features import FeatureMap
 from jaxdet.layers.norms import LayerNorm
 from jaxdet.layers.positions import sine_positions
 
 Vectors = Float[Array, "batch tokens width"]
+
+
+def check_sizes(width: int, heads: int, dropout: float) -> None:
+    fits = width % 4 == 0 and width % heads == 0  # positions take a sine and a cosine of y and x
+    require(fits, f"width ({width}) must be a multiple of 4 and of heads ({heads}).")
+    require(0 <= dropout < 1, f"dropout must be at least 0 and below 1, not {dropout}.")
 
 
 class Tokens(NamedTuple):
@@ -84,7 +91,9 @@ class Transformer(nn.Module):
     dropout: float
 
     @nn.compact
-    def __call__(self, tokens: Tokens, memory: Tokens | None = None, *, train: bool) -> list[Tokens]:
+    def __call__(
+        self, tokens: Tokens, memory: Tokens | None = None, *, train: bool
+    ) -> list[Tokens]:
         outputs = [tokens]
         for index in range(self.layers):
             layer = TransformerLayer(self.heads, self.hidden, self.dropout, name=f"layer{index}")

@@ -58,14 +58,18 @@ class SetLoss:
         """Whether the class head must have a background logit."""
         return any(getattr(term, "needs_background", False) for term in self.losses)
 
-    def __call__(self, layers: Predictions, targets: Targets, sizes: Int[Array, "batch 2"]) -> Losses:
+    def __call__(
+        self, layers: Predictions, targets: Targets, sizes: Int[Array, "batch 2"]
+    ) -> Losses:
         """Scores predictions stacked as [layers, batch, queries]. Each term sums over layers."""
         if not self.auxiliary:
             layers = layers.layer(slice(-1, None))
         layers, targets = _relative(layers, targets, sizes)
         match = self._match(layers, targets)
         queries = layers.boxes.shape[-2]
-        assigned = _each_image(lambda query, own: _assign(query, own, queries))(match.query, targets)
+        assigned = _each_image(lambda query, own: _assign(query, own, queries))(
+            match.query, targets
+        )
         terms = {}
         for term in self.losses:
             total, count = jax.vmap(jax.vmap(term))(layers, assigned)
@@ -112,5 +116,7 @@ def _relative(
 def _assign(query: Int[Array, " targets"], targets: Targets, queries: int) -> Targets:
     """Turns each target's query into each query's target."""
     unmatched = jnp.full(queries, -1)
-    target = unmatched.at[query].set(jnp.arange(len(query)), mode="drop", wrap_negative_indices=False)
+    target = unmatched.at[query].set(
+        jnp.arange(len(query)), mode="drop", wrap_negative_indices=False
+    )
     return Targets(targets.boxes[target], targets.labels[target], target >= 0)

@@ -67,7 +67,10 @@ class L1Loss:
     name = "l1"
 
     def __call__(self, predictions: Predictions, assigned: Targets) -> SumAndCount:
-        predicted, wanted = ops.xyxy_to_cxcywh(predictions.boxes), ops.xyxy_to_cxcywh(assigned.boxes)
+        predicted, wanted = (
+            ops.xyxy_to_cxcywh(predictions.boxes),
+            ops.xyxy_to_cxcywh(assigned.boxes),
+        )
         return per_object(ops.smooth_l1_loss(predicted, wanted, self.beta).sum(-1), assigned)
 
 

@@ -52,7 +52,9 @@ def _solve(problem: Problem, tolerance: float) -> Match:
     empty = Assignment.empty(problem)
 
     def sell(price: Array, step: Scalar, bids: Scalar) -> _Market:
-        market = _Market(empty._replace(price=price), jnp.zeros_like(problem.real, jnp.float32), bids)
+        market = _Market(
+            empty._replace(price=price), jnp.zeros_like(problem.real, jnp.float32), bids
+        )
         return _until_none(lambda s: s.waiting(problem), partial(_bid, problem, step), market)
 
     def refine(round_: tuple[_Market, Scalar]) -> tuple[_Market, Scalar]:

@@ -75,7 +75,9 @@ def _search(problem: Problem, state: Assignment, target: Index) -> _Search:
         length=jnp.float32(0),
         steps=jnp.int32(0),
     )
-    return lax.while_loop(lambda s: (s.row >= 0) & (s.steps < problem.columns), settle_nearest, start)
+    return lax.while_loop(
+        lambda s: (s.row >= 0) & (s.steps < problem.columns), settle_nearest, start
+    )
 
 
 def _shift_along_path(state: Assignment, search: _Search) -> Assignment:

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 
 from jaxdet import ops
 from jaxdet.backbones import Backbone, resnet50
-from jaxdet.config import part
+from jaxdet.config import part, require_positive
 from jaxdet.detector import Detector
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.norms import LayerNorm
-from jaxdet.layers.transformer import Tokens, Transformer
+from jaxdet.layers.transformer import Tokens, Transformer, check_sizes
 from jaxdet.losses import SetLoss
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, best_class
@@ -35,6 +35,11 @@ class Detr(Detector):
     criterion: SetLoss = SetLoss()
     decode: Decoder = best_class
 
+    def __post_init__(self) -> None:
+        require_positive(self, "width", "heads", "hidden", "decoder_layers", "queries")
+        check_sizes(self.width, self.heads, self.dropout)
+        super().__post_init__()
+
     @nn.compact
     def __call__(self, images: Images, train: bool = False) -> Predictions:
         """Every decoder layer's predictions, as [layers, batch, queries]."""
@@ -47,12 +52,16 @@ class Detr(Detector):
         features = features.with_values(Linear(self.width, name="projection")(features.values))
         memory = encoder(Tokens.of(features), train=train)[-1]
 
-        positions = self.param("query_positions", nn.initializers.normal(1), (self.queries, self.width))
+        positions = self.param(
+            "query_positions", nn.initializers.normal(1), (self.queries, self.width)
+        )
         queries = Tokens(jnp.zeros((len(images.sizes), *positions.shape)), positions[None])
         layers = jnp.stack([tokens.content for tokens in decoder(queries, memory, train=train)[1:]])
 
         raw = heads(LayerNorm(name="decoder_norm")(layers))
-        return raw._replace(boxes=ops.cxcywh_to_xyxy(nn.sigmoid(raw.boxes)) * ops.extent(images.sizes))
+        return raw._replace(
+            boxes=ops.cxcywh_to_xyxy(nn.sigmoid(raw.boxes)) * ops.extent(images.sizes)
+        )
 
     def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
         return self.criterion(self(images, train), targets, images.sizes)

@@ -5,11 +5,11 @@ import jax.numpy as jnp
 
 from jaxdet import losses, matching, ops
 from jaxdet.backbones import Backbone, TinyNet
-from jaxdet.config import part
+from jaxdet.config import part, require_positive
 from jaxdet.detector import Detector
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.positions import cell_centres
-from jaxdet.layers.transformer import Tokens, Transformer
+from jaxdet.layers.transformer import Tokens, Transformer, check_sizes
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, TopK
 from jaxdet.models.heads import Heads
@@ -35,10 +35,17 @@ class EncoderDetr(Detector):
     )
     decode: Decoder = TopK()
 
+    def __post_init__(self) -> None:
+        require_positive(self, "width", "heads", "hidden", "encoder_layers")
+        check_sizes(self.width, self.heads, self.dropout)
+        super().__post_init__()
+
     @nn.compact
     def __call__(self, images: Images, train: bool = False) -> Predictions:
         """Every encoder layer's predictions, as [layers, batch, tokens]."""
-        encoder = Transformer(self.encoder_layers, self.heads, self.hidden, self.dropout, name="encoder")
+        encoder = Transformer(
+            self.encoder_layers, self.heads, self.hidden, self.dropout, name="encoder"
+        )
         heads = Heads(self.num_classes, self.criterion.needs_background, name="head")
 
         features = self.backbone(images)[-1]
@@ -49,7 +56,8 @@ class EncoderDetr(Detector):
         centres = cell_centres(features).reshape(-1, 2)
         anchors = jnp.concatenate([centres - features.stride, centres + features.stride], axis=-1)
         boxes = ops.decode_deltas(raw.boxes, anchors, stds=(0.25, 0.25, 0.5, 0.5))
-        return raw._replace(boxes=boxes, valid=jnp.broadcast_to(tokens.valid, boxes.shape[:-1]))
+        valid = jnp.broadcast_to(features.valid.reshape(tokens.content.shape[:2]), boxes.shape[:-1])
+        return raw._replace(boxes=boxes, valid=valid)
 
     def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
         return self.criterion(self(images, train), targets, images.sizes)

@@ -54,7 +54,8 @@ def ciou(a: Boxes, b: Boxes) -> Overlap:
 # These work an axis at a time: a last dimension of 2 keeps pairwise loops from being vectorised.
 def _intersection_and_union(a: Boxes, b: Boxes) -> tuple[Overlap, Overlap]:
     width, height = (
-        jnp.minimum(a[..., i + 2], b[..., i + 2]) - jnp.maximum(a[..., i], b[..., i]) for i in (0, 1)
+        jnp.minimum(a[..., i + 2], b[..., i + 2]) - jnp.maximum(a[..., i], b[..., i])
+        for i in (0, 1)
     )
     intersection = jnp.maximum(width, 0) * jnp.maximum(height, 0)
     return intersection, area(a) + area(b) - intersection
@@ -62,7 +63,8 @@ def _intersection_and_union(a: Boxes, b: Boxes) -> tuple[Overlap, Overlap]:
 
 def _hull(a: Boxes, b: Boxes) -> tuple[Overlap, Overlap]:
     width, height = (
-        jnp.maximum(a[..., i + 2], b[..., i + 2]) - jnp.minimum(a[..., i], b[..., i]) for i in (0, 1)
+        jnp.maximum(a[..., i + 2], b[..., i + 2]) - jnp.minimum(a[..., i], b[..., i])
+        for i in (0, 1)
     )
     return jnp.maximum(width, 0), jnp.maximum(height, 0)
 

@@ -20,7 +20,9 @@ def smooth_l1_loss(predicted: Values, target: Values, beta: float = 1.0) -> Valu
     return jnp.where(error < beta, error**2 / (2 * beta), error - beta / 2)
 
 
-def focal_loss(logits: Values, target: ArrayLike, alpha: float = 0.25, gamma: float = 2.0) -> Values:
+def focal_loss(
+    logits: Values, target: ArrayLike, alpha: float = 0.25, gamma: float = 2.0
+) -> Values:
     """Sigmoid cross-entropy against 0 or 1, with easy cases weighted down."""
     log_p, log_not_p = jax.nn.log_sigmoid(logits), jax.nn.log_sigmoid(-logits)
     # Powers are taken in log space: the gradient of p**gamma is infinite at 0 for gamma below 1.

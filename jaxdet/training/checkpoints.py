@@ -60,7 +60,8 @@ class Checkpoints:
             return self._store.load_checkpointables(step, dict.fromkeys(items))
         except (OSError, ValueError, KeyError) as error:
             raise UserError(
-                f"{self._folder}: a checkpoint is damaged ({str(error)[:200]}). Restore it from a copy."
+                f"{self._folder}: a checkpoint is damaged ({str(error)[:200]}). "
+                "Restore it from a copy."
             ) from error
 
 

@@ -58,7 +58,9 @@ class Clock(Protocol):
 def make_clock(experiment: Experiment, images: int, start: Position, command: Stopwatch) -> Clock:
     watch = Stopwatch(command.origin - start.seconds)
     if experiment.minutes:
-        return TimeClock(60 * experiment.minutes, experiment.evaluations or _EVALUATIONS, start, watch)
+        return TimeClock(
+            60 * experiment.minutes, experiment.evaluations or _EVALUATIONS, start, watch
+        )
     steps = experiment.steps or math.ceil((experiment.epochs or 0) * images / experiment.batch_size)
     evaluations = min(_EVALUATIONS, math.ceil(steps / _MIN_STEPS_BETWEEN_EVALUATIONS))
     return StepClock(steps, experiment.evaluations or evaluations, start.step, watch)
@@ -112,7 +114,9 @@ class TimeClock:
         self._stride = (1 - self._progress) * spent / (spent + to_train) if to_train > 0 else 1
         self._progress = min(self._progress + self._stride, 1)
         self._step += 1
-        return self._progress == 1 or (affordable and int(self._progress * self._evaluations) > before)
+        return self._progress == 1 or (
+            affordable and int(self._progress * self._evaluations) > before
+        )
 
     def evaluated(self) -> None:
         now = self._watch.seconds

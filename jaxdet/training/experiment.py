@@ -38,10 +38,10 @@ class Experiment:
     def __post_init__(self) -> None:
         require(isinstance(self.model, Detector), "An experiment's model must be a Detector.")
         lengths = [name for name in _LENGTHS if getattr(self, name) is not None]
-        require(len(lengths) == 1, f"Set one of steps, epochs and minutes, not {lengths or 'none'}.")
-        for name in _COUNTS + _LENGTHS:
-            value = getattr(self, name)
-            require(value is None or value > 0, f"{name} must be above 0, not {value}.")
+        require(
+            len(lengths) == 1, f"Set one of steps, epochs and minutes, not {lengths or 'none'}."
+        )
+        config.require_positive(self, *_COUNTS, *_LENGTHS)
         require(self.image_size <= _MAX_IMAGE_SIZE, f"image_size is at most {_MAX_IMAGE_SIZE}.")
         require(0 <= self.seed < 2**31, f"seed must be from 0 to 2**31 - 1, not {self.seed}.")
         for path, value in config.scalars(self).items():

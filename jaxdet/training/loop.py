@@ -46,7 +46,7 @@ def fit(
             note(f"Resuming {run.path} after step {start.step}.")
         variables, moments = saved.latest() if start.step else (initial_variables(), None)
         devices = parallel.Devices.sharing(experiment.batch_size)
-        note(f"Training on {len(devices)} of {len(parallel.Devices.all())} {devices.platform} devices.")
+        note(f"Devices: {len(devices)} of {len(parallel.Devices.all())} ({devices.platform})")
         state = devices.replicate(State.create(variables, experiment.optimizer, moments))
         clock = make_clock(experiment, len(prepared.splits["train"].records), start, stopwatch)
         run.rewind_metrics(start.step)
@@ -78,14 +78,16 @@ def _train(
     saved_at = time.monotonic()
 
     with closing(batches), progress_bar() as bar:
-        task = bar.add_task(monitor.status, total=1, completed=clock.position.progress)
+        task = bar.add_task(monitor.status, total=1)
         while clock.position.progress < 1:
             images, targets, indices = next(batches)
             factor = optimizer.schedule(clock.schedule_progress)
             now = scalars._replace(step=np.int32(clock.position.step), schedule=np.float32(factor))
             state, report = step(state, devices.repeat(now), *devices.split((images, targets)))
             evaluation_due = clock.tick()
-            monitor.add(Dispatched(report, clock.position, optimizer.learning_rate * factor, indices))
+            monitor.add(
+                Dispatched(report, clock.position, optimizer.learning_rate * factor, indices)
+            )
             bar.update(task, description=monitor.status, completed=clock.position.progress)
 
             if evaluation_due or time.monotonic() - saved_at > _MAX_SECONDS_BETWEEN_SAVES:

@@ -82,4 +82,8 @@ class Monitor:
 
     def _stamp(self, position: Position) -> dict[str, Any]:
         epoch = position.step * self._experiment.batch_size / len(self._records)
-        return {"step": position.step, "epoch": round(epoch, 4), "seconds": round(position.seconds, 2)}
+        return {
+            "step": position.step,
+            "epoch": round(epoch, 4),
+            "seconds": round(position.seconds, 2),
+        }

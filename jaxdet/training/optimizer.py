@@ -35,7 +35,9 @@ class StepDecay:
     warmup: float = 0.0
 
     def __call__(self, progress: float) -> float:
-        return _warmed(progress, self.warmup) * self.factor ** sum(progress >= d for d in self.drops)
+        return _warmed(progress, self.warmup) * self.factor ** sum(
+            progress >= d for d in self.drops
+        )
 
 
 def _warmed(progress: float, warmup: float) -> float:
@@ -71,7 +73,9 @@ class AdamW:
         modules = some_of(dict.fromkeys("/".join(path.split("/")[:2]) for path in paths), 40)
         for pattern in [*self.frozen, *(p for group in self.groups for p in group.patterns)]:
             matched = any(fnmatchcase(path, pattern) for path in paths)
-            require(matched, f"optimizer: '{pattern}' matches no parameter. Paths begin: {modules}.")
+            require(
+                matched, f"optimizer: '{pattern}' matches no parameter. Paths begin: {modules}."
+            )
         trainable = [path for path in paths if not _matches(path, self.frozen)]
         require(bool(trainable), "optimizer.frozen leaves nothing to train. Freeze less.")
         return trainable

@@ -87,7 +87,9 @@ class Run:
             self.path.mkdir(parents=True, exist_ok=True)
             lock = filelock.FileLock(self.path / _LOCK).acquire(timeout=0)
         except filelock.Timeout:
-            raise UserError(f"{self.path}: another process is training here. Wait for it.") from None
+            raise UserError(
+                f"{self.path}: another process is training here. Wait for it."
+            ) from None
         except OSError as error:
             raise UserError(f"{self.path}: {error.strerror}. Choose another --out.") from None
         with lock:
@@ -102,7 +104,9 @@ class Run:
             yield
 
     def _metric_lines(self) -> list[bytes]:
-        return self.metrics_file.read_bytes().split(b"\n")[:-1] if self.metrics_file.exists() else []
+        return (
+            self.metrics_file.read_bytes().split(b"\n")[:-1] if self.metrics_file.exists() else []
+        )
 
     def _refuse_foreign_files(self) -> None:
         if self.manifest_file.exists() and self.manifest:

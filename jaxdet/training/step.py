@@ -28,7 +28,8 @@ class Scalars(NamedTuple):
     @classmethod
     def of(cls, experiment: Experiment) -> "Scalars":
         found = config.scalars(experiment.model), config.scalars(experiment.optimizer)
-        return cls(*jax.tree.map(np.float32, found), seed=np.int32(experiment.seed))
+        model, optimizer = jax.tree.map(np.float32, found)
+        return cls(model, optimizer, np.int32(experiment.seed))
 
 
 class Report(NamedTuple):
@@ -37,7 +38,12 @@ class Report(NamedTuple):
 
 
 def train_step(
-    model: Detector, optimizer: AdamW, state: State, scalars: Scalars, images: Images, targets: Targets
+    model: Detector,
+    optimizer: AdamW,
+    state: State,
+    scalars: Scalars,
+    images: Images,
+    targets: Targets,
 ) -> tuple[State, Report]:
     """One update, which every device skips if any of them met a non-finite number."""
     model = config.replace_at(model, scalars.model)
@@ -53,7 +59,9 @@ def train_step(
         return losses.total, losses
 
     gradients, losses = jax.grad(share_of_loss, has_aux=True)(state.trainable)
-    gradients, values, failures = parallel.total((gradients, losses.values, 1 - jnp.int32(losses.ok)))
+    gradients, values, failures = parallel.total(
+        (gradients, losses.values, 1 - jnp.int32(losses.ok))
+    )
     values["gradient_norm"] = optax.tree.norm(gradients)
     applied = (failures == 0) & jnp.isfinite(values["loss"] + values["gradient_norm"])
 
@@ -62,12 +70,14 @@ def train_step(
         updates, moments = transformation.update(gradients, moments, trainable)
         return optax.apply_updates(trainable, updates), moments
 
-    trainable, moments = jax.lax.cond(applied, update, lambda *old: old, state.trainable, state.optimizer)
+    trainable, moments = jax.lax.cond(
+        applied, update, lambda *old: old, state.trainable, state.optimizer
+    )
     return state._replace(trainable=trainable, optimizer=moments), Report(values, applied)
 
 
 def _over_whole_batch(losses: Losses) -> Losses:
-    """Divides by all devices' normalisers, so that their shares add up to the whole batch's loss."""
+    """Sums normalisers over devices, so that their shares add up to the whole batch's loss."""
     terms, diagnostics = (
         {
             name: term._replace(normaliser=parallel.total(jax.lax.stop_gradient(term.normaliser)))

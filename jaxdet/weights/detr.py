@@ -23,7 +23,10 @@ _RULES: Rules = [
         for attention, ours in _ATTENTIONS.items()
         for projection, our_projection in _PROJECTIONS.items()
     ),
-    *((f"{_LAYER}{theirs}_layer_norm", f"{_OUR_LAYER}{ours}_norm") for theirs, ours in _ATTENTIONS.items()),
+    *(
+        (f"{_LAYER}{theirs}_layer_norm", f"{_OUR_LAYER}{ours}_norm")
+        for theirs, ours in _ATTENTIONS.items()
+    ),
     (_LAYER + r"(?:mlp\.)?fc1", _OUR_LAYER + "mlp/layer0"),
     (_LAYER + r"(?:mlp\.)?fc2", _OUR_LAYER + "mlp/layer1"),
     (_LAYER + "final_layer_norm", _OUR_LAYER + "mlp_norm"),
@@ -58,7 +61,9 @@ def convert(files: Download) -> Pretrained:
             queries=config["num_queries"],
         )
     except KeyError as error:
-        raise UserError(f"{source} lacks {error}. Give a DetrForObjectDetection checkpoint.") from None
+        raise UserError(
+            f"{source} lacks {error}. Give a DetrForObjectDetection checkpoint."
+        ) from None
     names = config.get("id2label", {})
     categories = tuple(Category(names.get(str(id), f"LABEL_{id}"), id) for id in range(classes))
     return Pretrained(source, variables, categories, model, _sizing(files.preprocessing, source))
@@ -66,7 +71,9 @@ def convert(files: Download) -> Pretrained:
 
 def _sizing(preprocessing: dict[str, Any], source: str) -> Sizing:
     supported = {"image_mean": list(IMAGENET_MEAN), "image_std": list(IMAGENET_STD)}
-    resnet.check_settings(preprocessing, supported | {"do_normalize": True, "do_resize": True}, source)
+    resnet.check_settings(
+        preprocessing, supported | {"do_normalize": True, "do_resize": True}, source
+    )
     match preprocessing.get("size", _DEFAULT_SIZE):
         case int(short):
             return Sizing(preprocessing.get("max_size") or _DEFAULT_SIZE["longest_edge"], short)

@@ -25,13 +25,17 @@ class Download:
         try:
             return safetensors.numpy.load_file(self.tensor_file)
         except safetensors.SafetensorError as error:
-            raise UserError(f"{self.tensor_file} is damaged ({error}). Download it again.") from None
+            raise UserError(
+                f"{self.tensor_file} is damaged ({error}). Download it again."
+            ) from None
 
 
 def download(source: str) -> Download:
     """A folder wins over a hub id of the same name. Files in the hub's cache need no network."""
     folder = Path(source).expanduser()
-    if not folder.exists() and (folder.parent.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
+    if not folder.exists() and (
+        folder.parent.exists() or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
+    ):
         raise UserError(
             f"{source}: no such folder. Give a run folder, a checkpoint's folder, "
             "or a hub id such as facebook/detr-resnet-50."
@@ -50,7 +54,9 @@ def download(source: str) -> Download:
         )
     settings = read_json(config)
     preprocessing = find(_PREPROCESSING) if "num_queries" in settings else None
-    return Download(source, settings, read_json(preprocessing) if preprocessing else {}, tensor_file)
+    return Download(
+        source, settings, read_json(preprocessing) if preprocessing else {}, tensor_file
+    )
 
 
 def _from_hub(repository: str, name: str) -> Path | None:

@@ -13,7 +13,7 @@ _STATISTICS = {"weight": "scale", "bias": "bias", "running_mean": "mean", "runni
 
 
 def rename(tensors: Mapping[str, np.ndarray], rules: Rules, source: str) -> dict[str, np.ndarray]:
-    """Variables by path. The first rule that matches a module's name gives its path; "" drops it."""
+    """Variables by path. The first rule to match a module's name gives its path; "" drops it."""
     variables = {}
     for name, tensor in tensors.items():
         module, _, leaf = name.rpartition(".")

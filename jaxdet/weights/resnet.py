@@ -13,7 +13,11 @@ from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules, rename
 
 # Settings that change what the network computes, but none of its tensors.
-_SUPPORTED = {"downsample_in_first_stage": False, "downsample_in_bottleneck": False, "hidden_act": "relu"}
+_SUPPORTED = {
+    "downsample_in_first_stage": False,
+    "downsample_in_bottleneck": False,
+    "hidden_act": "relu",
+}
 
 
 def _transformers_path(match: re.Match[str]) -> str:
@@ -22,21 +26,21 @@ def _transformers_path(match: re.Match[str]) -> str:
     return f"backbone/stage{int(stage) + 1}_{block}/{part}" + "/norm" * (kind == "normalization")
 
 
+_TRANSFORMERS_BLOCK = r"encoder\.stages\.(\d+)\.layers\.(\d+)\.(?:layer\.(\d+)|shortcut)"
+_RULES: Rules = [
+    (r"(conv1|embedder\.embedder\.convolution)", "backbone/stem"),
+    (r"(bn1|embedder\.embedder\.normalization)", "backbone/stem/norm"),
+    (r"layer(\d)\.(\d+)\.conv(\d)", r"backbone/stage\1_\2/conv\3"),
+    (r"layer(\d)\.(\d+)\.bn(\d)", r"backbone/stage\1_\2/conv\3/norm"),
+    (r"layer(\d)\.(\d+)\.downsample\.0", r"backbone/stage\1_\2/shortcut"),
+    (r"layer(\d)\.(\d+)\.downsample\.1", r"backbone/stage\1_\2/shortcut/norm"),
+    (_TRANSFORMERS_BLOCK + r"\.(convolution|normalization)", _transformers_path),
+    (r"(fc|classifier\.1)", ""),
+]
+
+
 def rules(prefix: str) -> Rules:
-    block = r"encoder\.stages\.(\d+)\.layers\.(\d+)\.(?:layer\.(\d+)|shortcut)"
-    return [
-        (prefix + pattern, path)
-        for pattern, path in [
-            (r"(conv1|embedder\.embedder\.convolution)", "backbone/stem"),
-            (r"(bn1|embedder\.embedder\.normalization)", "backbone/stem/norm"),
-            (r"layer(\d)\.(\d+)\.conv(\d)", r"backbone/stage\1_\2/conv\3"),
-            (r"layer(\d)\.(\d+)\.bn(\d)", r"backbone/stage\1_\2/conv\3/norm"),
-            (r"layer(\d)\.(\d+)\.downsample\.0", r"backbone/stage\1_\2/shortcut"),
-            (r"layer(\d)\.(\d+)\.downsample\.1", r"backbone/stage\1_\2/shortcut/norm"),
-            (block + r"\.(convolution|normalization)", _transformers_path),
-            (r"(fc|classifier\.1)", ""),
-        ]
-    ]
+    return [(prefix + pattern, path) for pattern, path in _RULES]
 
 
 def convert(files: Download) -> Pretrained:
@@ -44,10 +48,13 @@ def convert(files: Download) -> Pretrained:
     return Pretrained(files.source, rename(files.tensors(), rules(r"(?:resnet\.)?"), files.source))
 
 
-def architecture(variables: Mapping[str, np.ndarray], config: Mapping[str, Any], source: str) -> ResNet:
+def architecture(
+    variables: Mapping[str, np.ndarray], config: Mapping[str, Any], source: str
+) -> ResNet:
     """The ResNet that these variables belong to."""
     check_settings(config, _SUPPORTED, source)
-    depths, widths = [], []
+    depths: list[int] = []
+    widths: list[int] = []
     while (first := f"params/backbone/stage{len(depths) + 1}_0/conv1/kernel") in variables:
         blocks = first.replace("_0/", r"_\d+/")
         depths.append(sum(bool(re.fullmatch(blocks, path)) for path in variables))
@@ -59,4 +66,6 @@ def architecture(variables: Mapping[str, np.ndarray], config: Mapping[str, Any],
 def check_settings(config: Mapping[str, Any], supported: Mapping[str, Any], source: str) -> None:
     for name, value in supported.items():
         if config.get(name) not in (None, value):
-            raise UserError(f"{source}: its {name} is {config[name]}, and only {value} is supported.")
+            raise UserError(
+                f"{source}: its {name} is {config[name]}, and only {value} is supported."
+            )

@@ -40,7 +40,7 @@ class _Place:
     index: int = 0
 
     def over(self, entries: Any) -> Iterator[Any]:
-        for self.index, entry in enumerate(entries):  # noqa: B020
+        for self.index, entry in enumerate(entries):
             yield entry
 
 
@@ -104,7 +104,9 @@ def _categories(path: Path, document: dict[str, Any]) -> list[Category]:
                 f"{path}: categories: several ids are named {some_of(twins)}. "
                 "Give each class its own name, or merge the ids."
             )
-    return [Category(by_id[id], id) for id in sorted(by_id, key=lambda id: (isinstance(id, str), id))]
+    return [
+        Category(by_id[id], id) for id in sorted(by_id, key=lambda id: (isinstance(id, str), id))
+    ]
 
 
 def _records(
@@ -123,7 +125,12 @@ def _records(
             name = entry.get("file_name", str(id))
             source = folder.find_image(name, path, split) or folder.root / name
             size = int(entry.get("height") or 0), int(entry.get("width") or 0)
-            images[id] = name, source, size if all(size) or not source.exists() else upright_size(source), []
+            images[id] = (
+                name,
+                source,
+                size if all(size) or not source.exists() else upright_size(source),
+                [],
+            )
     with entries_of(path, "annotations", document.get("annotations", [])) as entries:
         for entry in entries:
             image_id, category_id = as_id(entry["image_id"]), as_id(entry["category_id"])

@@ -2,10 +2,12 @@
 
 import json
 import math
+import operator
 import os
 import re
 from collections import defaultdict
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -44,7 +46,11 @@ class Folder:
         written = PureWindowsPath(name)  # reads both kinds of separator
         namesakes = self._images.get(written.name.lower(), [])
         if len(namesakes) < 2:
-            return namesakes[0] if namesakes else next(filter(Path.is_file, [listed_in.parent / name]), None)
+            return (
+                namesakes[0]
+                if namesakes
+                else next(filter(Path.is_file, [listed_in.parent / name]), None)
+            )
 
         def fit(image: Path) -> tuple[int, ...]:
             return (
@@ -85,7 +91,9 @@ def read_text(path: Path) -> str:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError as error:
-        raise UserError(f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8.") from None
+        raise UserError(
+            f"{path}: byte {error.start} is not UTF-8. Save the file as UTF-8."
+        ) from None
 
 
 def read_lines(path: Path) -> list[tuple[int, str]]:
@@ -100,7 +108,9 @@ def read_json(path: Path) -> Any:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}. Check the path.") from None
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path}: not valid JSON ({error}). Repair it or export it again.") from None
+        raise UserError(
+            f"{path}: not valid JSON ({error}). Repair it or export it again."
+        ) from None
 
 
 def numbers(values: Any, what: str, count: int | None = None) -> list[float]:
@@ -116,4 +126,5 @@ def numbers(values: Any, what: str, count: int | None = None) -> list[float]:
 
 
 def _shared(a: tuple[str, ...], b: tuple[str, ...]) -> int:
-    return len(os.path.commonprefix([a, b]))
+    """The length of the common beginning."""
+    return sum(takewhile(bool, map(operator.eq, a, b)))

@@ -55,7 +55,9 @@ def _page(folder: Folder, path: Path, tree: ElementTree.Element) -> _Page:
     written = tree.findtext("filename", "").strip()
     same_stem = Path(written).stem == path.stem
     names = [written, path.stem] if same_stem else [path.stem, written]
-    found = (folder.find_image(name, path, folder.split_of(path.parent / "_")) for name in names if name)
+    found = (
+        folder.find_image(name, path, folder.split_of(path.parent / "_")) for name in names if name
+    )
     image = next(filter(None, found), path.with_name(Path(written).name or f"{path.stem}.jpg"))
     place = "<size>"
     try:

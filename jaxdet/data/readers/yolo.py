@@ -1,12 +1,23 @@
 """YOLO: a `data.yaml` that names classes and splits, and one text file of boxes an image."""
 
 import re
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import yaml
 
-from jaxdet.data.dataset import Annotation, Category, Dataset, Record, Split, make_record, split_name
+from jaxdet.data.dataset import (
+    Annotation,
+    Category,
+    Dataset,
+    Record,
+    Split,
+    make_record,
+    split_name,
+    split_spellings,
+)
 from jaxdet.data.images import IMAGE_SUFFIXES, files_under, upright_size
 from jaxdet.data.readers.files import Folder, numbers, read_lines, read_text
 from jaxdet.errors import UserError, some_of
@@ -30,9 +41,13 @@ def read(folder: Folder) -> Dataset | None:
     splits = {}
     for split in filter(config.get, _SPLITS):
         entries = config[split] if isinstance(config[split], list) else [config[split]]
-        images = [i for entry in entries for i in _images(path, config.get("path"), split, str(entry))]
+        images = [
+            i for entry in entries for i in _images(path, config.get("path"), split, str(entry))
+        ]
         if images:
-            splits[split] = Split(_records(path, split, list(dict.fromkeys(images)), label_of_id), label_of_id)
+            splits[split] = Split(
+                _records(path, split, list(dict.fromkeys(images)), label_of_id), label_of_id
+            )
     if not splits:
         raise UserError(f"{path}: no split has images. Add a line such as 'train: images/train'.")
     return Dataset(str(folder.given), classes, splits)
@@ -51,7 +66,10 @@ def _parse(path: Path) -> dict[str, Any]:
 def _classes(path: Path, names: Any) -> tuple[Category, ...]:
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
-    if not (isinstance(names, dict) and all(i.isdecimal() and isinstance(n, str) for i, n in names.items())):
+    if not (
+        isinstance(names, dict)
+        and all(i.isdecimal() and isinstance(n, str) for i, n in names.items())
+    ):
         raise UserError(f"{path}: names: write a list of class names, or 'number: name' lines.")
     if len(set(names.values())) < len(names):
         raise UserError(f"{path}: names: a name is repeated. Give each class its own.")
@@ -69,20 +87,24 @@ def _images(config: Path, root: str | None, split: str, entry: str) -> list[Path
         return files_under(path, IMAGE_SUFFIXES)
     if path.suffix.lower() != ".txt":
         return [path]
-    return [_locate(line, [path.parent, *bases]) or path.parent / line for _, line in read_lines(path)]
+    return [
+        _locate(line, [path.parent, *bases]) or path.parent / line for _, line in read_lines(path)
+    ]
 
 
 def _locate(written: str, bases: list[Path]) -> Path | None:
-    """Exports often hold paths that begin on another machine, so leading folders may be dropped."""
-    parts = [part for part in PureWindowsPath(written).parts if part != ".."]
-    if PureWindowsPath(written).anchor:
-        parts = parts[1:]
-    inside = [base.joinpath(*parts) for base in bases]
-    as_written = [base / written for base in bases]
-    tails = [base.joinpath(*parts[i:]) for i in range(1, len(parts)) for base in bases]
-    # A tail such as "images" alone could be every split's folder.
-    tails = [tail for tail in tails if tail.name != "images" or tail.parent not in bases]
-    return next(filter(Path.exists, as_written + inside + tails), None)
+    """Exported paths often begin on another machine, or spell a split's folder another way."""
+    return next(filter(Path.exists, _readings(written, bases)), None)
+
+
+def _readings(written: str, bases: list[Path]) -> Iterator[Path]:
+    yield from (base / written for base in bases)
+    path = PureWindowsPath(written)
+    parts = [part for part in path.parts if part not in ("..", path.anchor)]
+    for start in range(len(parts)):
+        if start == 0 or parts[start:] != ["images"]:  # which could hold every split
+            for spelling in product(*map(split_spellings, parts[start:])):
+                yield from (base.joinpath(*spelling) for base in bases)
 
 
 def _records(
@@ -102,7 +124,9 @@ def _records(
             try:
                 objects.append(_object(line, size, label_of_id))
             except ValueError as error:
-                raise UserError(f"{labels}, line {number}: {error}. Correct or remove it.") from None
+                raise UserError(
+                    f"{labels}, line {number}: {error}. Correct or remove it."
+                ) from None
         records.append(make_record(image.stem, image.name, image, size, objects))
     return records
 
@@ -127,7 +151,9 @@ def _object(line: str, size: tuple[int, int], label_of_id: dict[int | str, int])
     elif len(values) >= 6 and len(values) % 2 == 0:
         box = min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2])
     else:
-        raise ValueError(f"a class needs 4 numbers or a polygon after it, not {len(values)} numbers")
+        raise ValueError(
+            f"a class needs 4 numbers or a polygon after it, not {len(values)} numbers"
+        )
     if max(map(abs, values)) > _MAX_FRACTION:
         raise ValueError("coordinates must be fractions of the image, from 0 to 1, not pixels")
     pixels = [fraction * side for fraction, side in zip(box, size[::-1] * 2, strict=True)]

@@ -1,0 +1,151 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from jaxdet.api import load_experiment
+from tests.helpers import write_image
+
+ROOT = Path(__file__).parents[2]
+CUSTOM = """
+from jaxdet.losses import Weighted
+from tests.helpers import tiny_experiment
+
+def left_edges(predictions, targets):
+    return abs(predictions.boxes[:, 0] - targets.boxes[:, :1])
+
+costs = (Weighted(left_edges, 2),)
+experiment = tiny_experiment("").override({"model.criterion.costs": costs})
+"""
+
+
+def test_evaluate_predict_and_score_agree_with_training(
+    trained_run, coco_folder, tmp_path, jaxdet_command
+):
+    status, out, _ = jaxdet_command("evaluate", trained_run.path, "--data", coco_folder, "--json")
+    evaluated = json.loads(out)
+    assert status == 0 and list(evaluated["per_class"]) == ["red", "green", "blue"]
+    assert evaluated["AP"] == pytest.approx(
+        max(line.get("AP", 0) for line in trained_run.metrics())
+    )
+    assert evaluated["AR100"] > 0
+
+    results, drawn = tmp_path / "found.json", tmp_path / "drawn"
+    for _ in range(2):  # earlier detections may be replaced
+        options = "--out", results, "--threshold", 0, "--draw", drawn
+        assert jaxdet_command("predict", trained_run.path, coco_folder / "val", *options)[0] == 0
+    found = json.loads(results.read_text())
+    assert len(found) == 21 * 10 and list(found[0]) == [
+        "file_name",
+        "category",
+        "category_id",
+        "bbox",
+        "score",
+    ]
+    assert {(row["category"], row["category_id"]) for row in found} <= set(trained_run.classes)
+    assert len([Image.open(path).verify() for path in drawn.glob("*.png")]) == 21
+    scored = json.loads(jaxdet_command("score", coco_folder, results, "--json")[1])
+    assert (scored["AP"], scored["AR100"]) == pytest.approx((evaluated["AP"], evaluated["AR100"]))
+
+
+def test_an_experiment_file_with_a_custom_part(coco_folder, tmp_path, jaxdet_command):
+    file, run = tmp_path / "mine.py", tmp_path / "run"
+    file.write_text(CUSTOM)
+    train = "train", file, "steps=2", "--data", coco_folder, "--out", run, "evaluations=1"
+    assert "Best: AP" in jaxdet_command(*train)[1]
+    assert "already trained" in jaxdet_command(*train)[2]
+    evaluate = "evaluate", run, "--data", coco_folder
+    assert "custom part 'left_edges'" in jaxdet_command(*evaluate)[2]
+    assert "21 images" in jaxdet_command(*evaluate, "--experiment", file)[1]
+
+    file.write_text(CUSTOM.replace("predictions.boxes", "predictions.box"))
+    assert "different experiment" in jaxdet_command(*train)[2]
+    status, _, error = jaxdet_command(*train, "--out", tmp_path / "other")
+    assert status == 2 and "mine.py, line 6: AttributeError" in error
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train detr-tny", "Did you mean 'detr-tiny'"),
+        ("train detr", "--data PATH"),
+        ("train detr --data nowhere", "nowhere: no such file"),
+        ("train detr-tiny setps=3", "Did you mean 'steps'"),
+        ("train syntax.py", "syntax.py, line 2: SyntaxError"),
+        ("train raises.py", "raises.py, line 2: ZeroDivisionError"),
+        ("train empty.py", "empty.py defines no `experiment`"),
+        ("train detr-tiny --data DATA --out empty.py/run", "Choose another --out"),
+        ("evaluate RUN --data DATA --split tst", "Choose from: train, val"),
+        ("evaluate RUN --data shapes", "none of its classes"),
+        ("evaluate ./nothing --data DATA", "no such folder"),
+        ("evaluate . --data DATA", "no run folder"),
+        ("predict RUN missing.png", "missing.png: no such image"),
+        ("predict RUN empty.py", "empty.py: unreadable image"),
+        ("predict RUN cut.jpg", "cut.jpg: unreadable image"),
+        ("predict RUN a.png --threshold 50", "from 0 to 1"),
+        ("predict RUN a.png --draw .", "would overwrite a.png"),
+        ("predict RUN a.png --out RUN/run.json", "holds no detections"),
+        ("score DATA missing.json", "missing.json: No such file"),
+    ],
+)
+def test_mistakes_exit_with_2(
+    command, message, trained_run, coco_folder, tmp_path, monkeypatch, jaxdet_command
+):
+    monkeypatch.chdir(tmp_path)
+    for name, text in {"syntax.py": "\nx = (", "raises.py": "\n1 / 0", "empty.py": ""}.items():
+        Path(name).write_text(text)
+    write_image(tmp_path / "a.png")
+    cut = write_image(tmp_path / "cut.jpg", 400, 400)
+    cut.write_bytes(cut.read_bytes()[:-500])
+    arguments = [
+        word.replace("RUN", str(trained_run.path)).replace("DATA", str(coco_folder))
+        for word in command.split()
+    ]
+    status, out, error = jaxdet_command(*arguments)
+    assert (status, out) == (2, "") and message in error
+    assert not Path("runs").exists()
+
+
+def test_an_unreachable_hub_exits_with_2(tmp_path):
+    with socket.socket() as silent:  # ours, and not listening
+        silent.bind(("127.0.0.1", 0))
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path),
+        }
+        command = [
+            sys.executable,
+            "-m",
+            "jaxdet",
+            "evaluate",
+            "facebook/detr-resnet-50",
+            "--data",
+            "shapes",
+        ]
+        done = subprocess.run(
+            command, env=os.environ | hub, capture_output=True, text=True, timeout=120
+        )
+    assert done.returncode == 2
+    assert "facebook/detr-resnet-50" in done.stderr and "give its folder" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_recipes_and_data(coco_folder, jaxdet_command):
+    assert all(
+        name in jaxdet_command("recipes")[1] for name in ("quickstart", "detr ", "detr-tiny")
+    )
+    summary = json.loads(jaxdet_command("data", coco_folder, "--json")[1])
+    assert summary["classes"] == ["red", "green", "blue"]
+    assert (summary["splits"]["train"]["images"], summary["splits"]["train"]["boxes"]) == (12, 18)
+
+
+@pytest.mark.parametrize(
+    "file", sorted((ROOT / "experiments").glob("*.py")), ids=lambda file: file.name
+)
+def test_shipped_experiments_load(file):
+    assert load_experiment(file).model.num_classes == 0

@@ -1,0 +1,58 @@
+import os
+from pathlib import Path
+
+import jax
+import pytest
+
+from jaxdet import parallel
+from jaxdet.cli import main
+from tests import helpers
+
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache(tmp_path_factory):
+    """Tests share compilations with each other, and none with the user's own runs."""
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("xla")))
+
+
+@pytest.fixture
+def real_data():
+    if "JAXDET_TEST_DATA" not in os.environ:
+        pytest.skip("JAXDET_TEST_DATA does not name the folder of real datasets")
+    return Path(os.environ["JAXDET_TEST_DATA"])
+
+
+@pytest.fixture
+def use_devices(monkeypatch):
+    def limit(count):
+        devices = parallel.Devices(tuple(jax.devices()[:count]))
+        monkeypatch.setattr(parallel.Devices, "all", lambda: devices)
+
+    return limit
+
+
+@pytest.fixture
+def jaxdet_command(capsys):
+    """Runs the command line, and returns its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def coco_folder(tmp_path_factory):
+    return helpers.write_scenes(tmp_path_factory.mktemp("scenes"))
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory, coco_folder):
+    import jaxdet
+
+    return jaxdet.train(helpers.tiny_experiment(coco_folder), tmp_path_factory.mktemp("run"))

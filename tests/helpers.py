@@ -1,0 +1,110 @@
+"""Tiny models and datasets."""
+
+import json
+
+import jax
+import numpy as np
+from PIL import Image, ImageDraw
+
+from jaxdet import weights
+from jaxdet.backbones import TinyNet
+from jaxdet.models import Detr, EncoderDetr, TopK
+from jaxdet.structures import Images, Targets
+from jaxdet.training import AdamW, Experiment
+
+CATEGORIES = [{"id": 0, "name": "red"}, {"id": 7, "name": "green"}, {"id": 2905442, "name": "blue"}]
+TINY_BACKBONE = TinyNet(widths=(8, 8, 16), depths=(0, 0, 0))
+TINY_ENCODER_DETR = EncoderDetr(
+    backbone=TINY_BACKBONE, width=16, hidden=16, encoder_layers=1, decode=TopK(10)
+)
+
+
+def tiny_detr(**changes):
+    sizes = {"width": 16, "heads": 2, "hidden": 16, "encoder_layers": 1, "decoder_layers": 2}
+    settings = {"num_classes": 3, "backbone": TINY_BACKBONE, "queries": 10, "dropout": 0.0}
+    return Detr(**sizes | settings | changes)
+
+
+def tiny_experiment(data):
+    return Experiment(
+        model=TINY_ENCODER_DETR,
+        data=str(data),
+        image_size=32,
+        optimizer=AdamW(learning_rate=1e-3),
+        batch_size=4,
+        steps=6,
+        evaluations=2,
+        log_every=1,
+    )
+
+
+def variables_of(model, seed=0):
+    return weights.initial_variables(model, (), None, seed)
+
+
+def random_boxes(rng, shape, side=1.0):
+    corner = rng.uniform(0, 0.6, (*shape, 2))
+    return (
+        side * np.concatenate([corner, corner + rng.uniform(0.1, 0.4, (*shape, 2))], -1)
+    ).astype(np.float32)
+
+
+def random_batch(counts, side=32, slots=16, seed=0):
+    rng, batch = np.random.default_rng(seed), len(counts)
+    pixels = rng.integers(256, size=(batch, side, side, 3), dtype=np.uint8)
+    labels = rng.integers(3, size=(batch, slots), dtype=np.int32)
+    valid = np.arange(slots) < np.array(counts)[:, None]
+    images = Images(pixels, np.full((batch, 2), side, np.int32))
+    return images, Targets(random_boxes(rng, (batch, slots), side), labels, valid)
+
+
+def assert_trees_close(a, b, **tolerance):
+    jax.tree.map(lambda x, y: np.testing.assert_allclose(x, y, **tolerance), a, b)
+
+
+def write_image(path, width=40, height=20, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (width, height), "grey").save(path, **options)
+    return path
+
+
+def write_json(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+    return path
+
+
+def coco_document(objects, categories=CATEGORIES, images=1):
+    """`objects` are (image id, category id, xywh), and optionally a dict of more fields."""
+    return {
+        "images": [
+            {"id": i, "file_name": f"{i}.png", "width": 40, "height": 20} for i in range(images)
+        ],
+        "categories": categories,
+        "annotations": [
+            {"id": id, "image_id": image, "category_id": category, "bbox": box, **dict(*more)}
+            for id, (image, category, box, *more) in enumerate(objects)
+        ],
+    }
+
+
+def write_scenes(folder, train=12, val=21, categories=CATEGORIES):
+    """A COCO folder of coloured rectangles on 60x40 images, some of them empty."""
+    rng = np.random.default_rng(0)
+    for split, count in {"train": train, "val": val}.items():
+        (folder / split).mkdir(parents=True)
+        objects = []
+        for index in range(count):
+            image = Image.fromarray(rng.integers(60, size=(40, 60, 3), dtype=np.uint8))
+            for label in rng.integers(3, size=index % 4):
+                x, y, width, height = rng.integers([0, 0, 10, 10], [40, 20, 20, 20]).tolist()
+                ImageDraw.Draw(image).rectangle(
+                    (x, y, x + width - 1, y + height - 1), CATEGORIES[label]["name"]
+                )
+                objects.append((index, categories[label]["id"], [x, y, width, height]))
+            image.save(folder / split / f"{index}.png")
+        document = coco_document(objects, categories, count)
+        for entry in document["images"]:
+            entry.update(width=60, height=40)
+        write_json(folder / "annotations" / f"instances_{split}.json", document)
+    return folder

@@ -1,0 +1,38 @@
+"""Seeded inputs, shared with scripts/record_transformers.py so that no weights are stored."""
+
+import zlib
+
+import numpy as np
+
+
+def _rng(name):
+    return np.random.RandomState(zlib.crc32(name.encode()))
+
+
+def seeded_tensor(name, shape):
+    """Values that keep activations alive, and leave no tensor at a value that hides a fault."""
+    noise = _rng(name).standard_normal(shape)
+    if name.endswith("running_var") or (len(shape) == 1 and name.endswith("weight")):
+        return np.exp(0.2 * noise).astype(np.float32)
+    if "query_position" in name:
+        return (3 * noise).astype(np.float32)
+    fan_in = np.prod(shape[1:]) if len(shape) > 1 else 100
+    return (noise / np.sqrt(fan_in)).astype(np.float32)
+
+
+def probe(name, shape):
+    """A gradient is recorded as its norm and its product with this."""
+    return _rng("probe " + name).standard_normal(shape).astype(np.float32)
+
+
+def seeded_batch(height, width):
+    """Two blocky images, and for each its labels and boxes as centre and size in fractions."""
+    rng = _rng("batch")
+    blocks = rng.randint(256, size=(2, height // 5 + 1, width // 5 + 1, 3), dtype=np.uint8)
+    pixels = blocks.repeat(5, axis=1).repeat(5, axis=2)[:, :height, :width]
+    labels = [rng.randint(3, size=count) for count in (4, 2)]
+    boxes = [
+        np.hstack([rng.uniform(0.3, 0.7, (len(own), 2)), rng.uniform(0.1, 0.5, (len(own), 2))])
+        for own in labels
+    ]
+    return pixels, labels, boxes

@@ -1,0 +1,75 @@
+"""The product's promises at full size. These download checkpoints and train for minutes."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from jaxdet import backbones, weights
+from jaxdet.data import Sizing
+from jaxdet.data.batching import stack, to_images
+from jaxdet.data.images import read_image
+from jaxdet.training import Run
+from tests.helpers import tiny_detr
+
+pytestmark = pytest.mark.long
+
+
+def command(*arguments):
+    """In a process of its own, with the machine's real devices."""
+    words = [sys.executable, "-m", "jaxdet", *map(str, arguments)]
+    return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def evaluate(model, data):
+    return json.loads(command("evaluate", model, "--data", data, "--json"))
+
+
+def test_quickstart_learns_the_shapes(tmp_path):
+    command("train", "quickstart", "--out", tmp_path)
+    assert evaluate(tmp_path, "shapes")["AP50"] >= 0.7
+
+
+def test_the_published_detr_scores_as_in_transformers(real_data):
+    scores = evaluate("facebook/detr-resnet-50", real_data / "coco_val2017_74")
+    assert scores["AP"] == pytest.approx(0.4677, abs=0.003)
+
+
+def test_detr_fine_tunes_alike_on_one_and_two_devices(real_data, tmp_path, monkeypatch):
+    losses = []
+    for count in "12":
+        monkeypatch.setenv("JAX_NUM_CPU_DEVICES", count)
+        options = "--data", real_data / "bccd_voc/BCCD", "--out", tmp_path / count
+        command("train", "detr", *options, "steps=5", "log_every=1")
+        losses.append([line["loss"] for line in Run(tmp_path / count).metrics() if "loss" in line])
+    print(losses)
+    np.testing.assert_allclose(*losses, rtol=1e-3)
+
+
+def test_detr_fine_tunes_on_blood_cells(real_data, tmp_path):
+    data = real_data / "bccd_voc/BCCD"
+    command("train", "detr", "--data", data, "--out", tmp_path, "minutes=10")
+    assert evaluate(tmp_path, data)["AP"] >= 0.37
+
+
+@pytest.mark.parametrize(
+    ("source", "backbone"),
+    [
+        ("timm/resnet18.a1_in1k", backbones.resnet18),
+        ("timm/resnet34.a1_in1k", backbones.resnet34),
+        ("timm/resnet50.a1_in1k", backbones.resnet50),
+        ("microsoft/resnet-50", backbones.resnet50),
+    ],
+)
+def test_imagenet_weights_recognise_a_pizza(source, backbone, real_data):
+    image = Sizing(256)(read_image(real_data / "coco_val2017_74/val2017/000000160012.jpg"))
+    files, model = weights.download(source), tiny_detr(backbone=backbone())
+    variables = weights.initial_variables(model, (), weights.convert(files), 0)
+    images = stack([to_images(image, (256, 256))])
+    features = model.apply(variables, method=lambda m: m.backbone(images)[-1])
+    pooled = features.values[features.valid].mean(0)
+    tensors = files.tensors()
+    head = "fc" if "fc.bias" in tensors else "classifier.1"
+    assert np.argmax(tensors[f"{head}.weight"] @ pooled + tensors[f"{head}.bias"]) == 963
