@@ -97,7 +97,8 @@ def _fit(value: Any, declared: Any) -> Any:
         return os.fspath(value)
     if kind is tuple:
         entry_type = (*typing.get_args(declared), Any)[0]
-        entries = value if isinstance(value, tuple | list) else [value]
+        entries = value.split(",") if isinstance(value, str) else value
+        entries = entries if isinstance(entries, tuple | list) else [entries]
         fitted = tuple(_fit(entry, entry_type) for entry in entries)
         return _NOT_A_FIT if any(entry is _NOT_A_FIT for entry in fitted) else fitted
     if isinstance(value, str) and kind is not str and value in PARTS:

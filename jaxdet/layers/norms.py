@@ -11,7 +11,8 @@ from jaxdet.config import part
 
 EPSILON = 1e-5
 
-LayerNorm = partial(nn.LayerNorm, epsilon=EPSILON)
+# The fast variance cancels badly, and passes its gradient through `jnp.maximum`: see ops.extrema.
+LayerNorm = partial(nn.LayerNorm, epsilon=EPSILON, use_fast_variance=False)
 
 
 @part

@@ -5,6 +5,8 @@ import math
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxdet.ops.extrema import maximum, minimum
+
 Boxes = Float[Array, "... 4"]
 Pairs = Float[Array, "... 2"]
 
@@ -22,7 +24,7 @@ def sides(boxes: Boxes) -> Pairs:
 
 
 def area(boxes: Boxes) -> Float[Array, "..."]:
-    width_height = jnp.maximum(sides(boxes), 0)
+    width_height = maximum(sides(boxes), 0.0)
     return width_height[..., 0] * width_height[..., 1]
 
 
@@ -49,15 +51,15 @@ def xywh_to_xyxy(boxes: Boxes) -> Boxes:
 
 def encode_deltas(boxes: Boxes, anchors: Boxes, stds: tuple[float, ...] = (1, 1, 1, 1)) -> Boxes:
     """The shift, in anchor sizes, and the log growth from anchors to boxes, divided by `stds`."""
-    unit = jnp.maximum(sides(anchors), MIN_SIDE)
-    growth = jnp.log(jnp.maximum(sides(boxes), MIN_SIDE)) - jnp.log(unit)
+    unit = maximum(sides(anchors), MIN_SIDE)
+    growth = jnp.log(maximum(sides(boxes), MIN_SIDE)) - jnp.log(unit)
     return _join((centre(boxes) - centre(anchors)) / unit, growth) / jnp.asarray(stds)
 
 
 def decode_deltas(deltas: Boxes, anchors: Boxes, stds: tuple[float, ...] = (1, 1, 1, 1)) -> Boxes:
     """Inverts `encode_deltas`. Growth is capped at 62.5 times, so that it cannot overflow."""
     deltas, unit = deltas * jnp.asarray(stds), sides(anchors)
-    growth = jnp.exp(jnp.minimum(deltas[..., 2:], _MAX_LOG_GROWTH))
+    growth = jnp.exp(minimum(deltas[..., 2:], _MAX_LOG_GROWTH))
     return cxcywh_to_xyxy(_join(centre(anchors) + deltas[..., :2] * unit, unit * growth))
 
 

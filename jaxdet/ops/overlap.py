@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from jaxdet.config import part
 from jaxdet.ops.boxes import MIN_SIDE, Boxes, area, centre, sides
+from jaxdet.ops.extrema import maximum, minimum
 
 Overlap = Float[Array, " *pairs"]
 BoxMeasure = Callable[[Boxes, Boxes], Overlap]
@@ -54,25 +55,23 @@ def ciou(a: Boxes, b: Boxes) -> Overlap:
 # These work an axis at a time: a last dimension of 2 keeps pairwise loops from being vectorised.
 def _intersection_and_union(a: Boxes, b: Boxes) -> tuple[Overlap, Overlap]:
     width, height = (
-        jnp.minimum(a[..., i + 2], b[..., i + 2]) - jnp.maximum(a[..., i], b[..., i])
-        for i in (0, 1)
+        minimum(a[..., i + 2], b[..., i + 2]) - maximum(a[..., i], b[..., i]) for i in (0, 1)
     )
-    intersection = jnp.maximum(width, 0) * jnp.maximum(height, 0)
+    intersection = maximum(width, 0.0) * maximum(height, 0.0)
     return intersection, area(a) + area(b) - intersection
 
 
 def _hull(a: Boxes, b: Boxes) -> tuple[Overlap, Overlap]:
     width, height = (
-        jnp.maximum(a[..., i + 2], b[..., i + 2]) - jnp.minimum(a[..., i], b[..., i])
-        for i in (0, 1)
+        maximum(a[..., i + 2], b[..., i + 2]) - minimum(a[..., i], b[..., i]) for i in (0, 1)
     )
-    return jnp.maximum(width, 0), jnp.maximum(height, 0)
+    return maximum(width, 0.0), maximum(height, 0.0)
 
 
 def _slope(boxes: Boxes) -> Overlap:
-    width_height = jnp.maximum(sides(boxes), MIN_SIDE)
+    width_height = maximum(sides(boxes), MIN_SIDE)
     return jnp.arctan2(width_height[..., 0], width_height[..., 1])
 
 
 def _ratio(numerator: Overlap, denominator: Overlap) -> Overlap:
-    return numerator / jnp.maximum(denominator, MIN_SIDE**2)
+    return numerator / maximum(denominator, MIN_SIDE**2)

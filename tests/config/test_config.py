@@ -28,7 +28,7 @@ def test_typed_overrides():
         "model.decode=TopK",
         "optimizer.schedule=StepDecay",
         "optimizer.groups.backbone.rate=.5",
-        "optimizer.frozen=backbone/*",
+        "optimizer.frozen=backbone/*,encoder/*",
         "augment=()",
     )
     assert (experiment.steps, experiment.epochs, experiment.minutes) == (1000, None, None)
@@ -47,7 +47,7 @@ def test_typed_overrides():
     assert (experiment.model.decode, experiment.optimizer.schedule) == (models.TopK(), StepDecay())
     assert (experiment.optimizer.groups[0].rate, experiment.optimizer.frozen) == (
         0.5,
-        ("backbone/*",),
+        ("backbone/*", "encoder/*"),
     )
 
 

@@ -80,10 +80,9 @@ def test_shapes_are_as_described():
     scales = np.sqrt(np.concatenate([record.areas for record in records]))
     assert scales.max() / scales.min() >= 6
     colours = [[] for _ in dataset.classes]
-    for record in [record for record in records if len(record.boxes) == 1]:
-        pixels, (left, top, right, bottom) = np.asarray(record.image()), record.boxes[0].astype(int)
-        colour = pixels[(top + bottom) // 2, (left + right) // 2]
-        painted = Image.fromarray((pixels == colour).all(-1))
-        assert painted.getbbox() == (left, top, right, bottom)
-        colours[record.labels[0]].append(colour)
-    assert f_oneway(*colours).pvalue.min() > 1e-4
+    for record in [record for record in records[:3000] if len(record.boxes)]:
+        pixels, topmost = np.asarray(record.image()), record.boxes[-1].astype(int)
+        colour = pixels[topmost[1::2].sum() // 2, topmost[::2].sum() // 2]
+        assert Image.fromarray((pixels == colour).all(-1)).getbbox() == tuple(topmost)
+        colours[record.labels[-1]].append(colour)
+    assert f_oneway(*colours).pvalue.min() > 0.01

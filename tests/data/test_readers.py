@@ -14,8 +14,8 @@ BOX = [10, 5, 20, 10]  # xywh on a 40x20 image
 XML = """<annotation><filename>{name}.jpg</filename><size><width>40</width><height>20</height></size>
 {objects}</annotation>"""
 OBJECT = """<object><name>green</name><difficult>0</difficult>
-<part><name>head</name>
-<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>2</xmax><ymax>2</ymax></bndbox></part>
+<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin>
+<xmax>2</xmax><ymax>2</ymax></bndbox></part>
 <bndbox><xmin>11</xmin><xmax>30</xmax><ymin>6.0</ymin><ymax>15</ymax></bndbox></object>"""
 
 

@@ -53,6 +53,14 @@ def test_slot_order_and_the_content_of_empty_slots_change_nothing(criterion):
     assert_trees_close(value_and_gradient(criterion, layers, shuffled, sizes), expected, atol=1e-5)
 
 
+@CRITERIA
+def test_compiling_changes_no_gradient(criterion):
+    """Dividing by a size that is no power of two invites XLA to round the same value two ways."""
+    layers, targets, _ = inputs(criterion, [9, 9])
+    gradient = jax.grad(lambda x: criterion(x, targets, np.array([[21, 37]] * 2)).total)
+    assert_trees_close(jax.jit(gradient)(layers), gradient(layers), atol=1e-6)
+
+
 def test_focal_loss_by_hand():
     layers = Predictions(
         jnp.array([[[[0.0, 0, 10, 10], [50, 0, 100, 40]]]]), jnp.zeros((1, 1, 2, 1))
