@@ -1,6 +1,7 @@
 """Process-wide settings that make JAX start and run faster."""
 
 import ctypes
+import importlib.util
 import os
 import platform
 from functools import cache
@@ -11,18 +12,25 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc
 
 
 @cache
-def keep_freed_memory() -> None:
+def configure() -> None:
+    _keep_freed_memory()
+    _cache_compilations()
+
+
+def _keep_freed_memory() -> None:
     """XLA frees a CPU step's scratch memory after each call. Paging it in again is slow.
 
-    Only threads that start later are affected. Any `MALLOC_` variable of the user's turns it off.
+    Only threads that start later are affected. An accelerator's plugin, or any `MALLOC_` variable
+    of the user's, leaves the allocator as it is.
     """
-    if platform.libc_ver()[0] == "glibc" and not any(v.startswith("MALLOC_") for v in os.environ):
+    accelerated = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    chosen = any(name.startswith("MALLOC_") for name in os.environ)
+    if platform.libc_ver()[0] == "glibc" and not (accelerated or chosen):
         for option, value in ((_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1), (_M_TRIM_THRESHOLD, -1)):
             ctypes.CDLL(None).mallopt(option, value)
 
 
-@cache
-def cache_compilations() -> None:
+def _cache_compilations() -> None:
     """Keeps compiled programs on disk, unless the user has chosen a place already."""
     import jax
 

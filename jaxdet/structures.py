@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Variables = dict[str, Any]
 
 # The lowest score of a detection that is shown, unless the user asks otherwise.
-DEFAULT_THRESHOLD = 0.3
+DEFAULT_THRESHOLD = 0.5
 
 
 class Images(NamedTuple):

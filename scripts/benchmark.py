@@ -251,7 +251,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
-    runtime.keep_freed_memory()
+    runtime.configure()
+    jax.config.update("jax_enable_compilation_cache", False)
     names = [
         line.split(": ")[1] for line in cpu_info().splitlines() if line.startswith("model name")
     ]

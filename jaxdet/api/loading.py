@@ -19,7 +19,7 @@ def load(model: str | os.PathLike[str], experiment: ExperimentLike | None = None
 
     Loading runs no code from the folder, so a model with custom parts needs its `experiment`.
     """
-    runtime.cache_compilations()
+    runtime.configure()
     run = Run(Path(model).expanduser())
     if run.manifest_file.exists():
         detector = run.setting("model", load_experiment(experiment) if experiment else None)

@@ -25,7 +25,7 @@ def train(
     from jaxdet.training.loop import fit  # Orbax is slow to import
 
     stopwatch = Stopwatch(time.monotonic() if started is None else started)
-    runtime.cache_compilations()
+    runtime.configure()
     plan = load_experiment(experiment)
     require(plan.data is not None, "The experiment names no data. Give --data PATH, or set `data`.")
     dataset = open_dataset(plan.data or "")

@@ -2,13 +2,11 @@
 
 import sys
 
-from jaxdet import runtime
 from jaxdet.cli.commands import app
 from jaxdet.errors import DivergenceError, UserError
 
 
 def main(arguments: list[str] | None = None) -> None:
-    runtime.keep_freed_memory()
     try:
         app(arguments, prog_name="jaxdet")
     except (UserError, DivergenceError) as error:

@@ -67,7 +67,7 @@ def _brief(stored: Any) -> str:
 def _definition(node: Any) -> Any:
     if is_record(node):
         return type(node)
-    return node.func if isinstance(node, partial) else node
+    return node.func if isinstance(node, partial) and not node.args else node
 
 
 def _identity(node: Any) -> dict[str, str]:
@@ -80,18 +80,29 @@ def _identity(node: Any) -> dict[str, str]:
 
 def _code_digest(definition: Any) -> str:
     """Changes when a user's part is edited, or is made with other plain values."""
-    named = definition if hasattr(definition, "__name__") else type(definition)
-    code = [named, *vars(named).values()] if isinstance(named, type) else [named]
-    facts: list[Any] = [] if named is definition else [*getattr(definition, "__dict__", {}).items()]
-    for function in map(inspect.unwrap, filter(callable, code)):
-        if inspect.isfunction(function) and Path(function.__code__.co_filename).is_file():
+    return hashlib.sha256(repr(list(_facts(definition))).encode()).hexdigest()[:12]
+
+
+def _facts(definition: Any) -> Iterator[Any]:
+    function = inspect.unwrap(definition) if callable(definition) else None
+    if isinstance(definition, partial):
+        yield describe((definition.func, definition.args))
+    elif inspect.isfunction(function):
+        if Path(function.__code__.co_filename).is_file():
             closure = inspect.getclosurevars(function)
-            facts += [inspect.getsource(function), *closure.nonlocals.items()]
-            facts += closure.globals.items()
-    plain = [
-        fact for fact in facts if isinstance(fact, str) or isinstance(fact[1], str | float | int)
-    ]
-    return hashlib.sha256(repr(plain).encode()).hexdigest()[:12]
+            yield inspect.getsource(function), _plain(closure.nonlocals), _plain(closure.globals)
+    elif isinstance(definition, type):
+        yield _plain(vars(definition))
+        for method in filter(inspect.isfunction, vars(definition).values()):
+            yield from _facts(method)
+    else:
+        yield _plain(getattr(definition, "__dict__", {}))
+        yield from _facts(type(definition))
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    public = (name for name in sorted(values) if not name.startswith("__"))
+    return {name: values[name] for name in public if isinstance(values[name], str | float | int)}
 
 
 def _find(stored: dict[str, Any], custom: Any) -> Any:

@@ -58,7 +58,7 @@ def children(node: Any) -> dict[str, Any]:
         if len(set(names_or_indices)) < len(node) or not all(map(_is_part, node)):
             names_or_indices = [str(index) for index in range(len(node))]
         return dict(zip(names_or_indices, node, strict=True))
-    if isinstance(node, partial) or hasattr(node, "__name__"):
+    if callable(node) and inspect.isfunction(inspect.unwrap(getattr(node, "func", node))):
         options = inspect.signature(node).parameters.values()
         return {o.name: o.default for o in options if o.default is not o.empty}
     return {}

@@ -1,7 +1,8 @@
 """Datasets, from annotation files to padded batches. NumPy only."""
 
-from jaxdet.data.dataset import Category, Dataset, Record, Split
+from jaxdet.data.dataset import Category, Dataset, Split
 from jaxdet.data.readers import open_dataset
+from jaxdet.data.record import Record
 from jaxdet.data.sizing import Sizing
 from jaxdet.data.transforms import RandomCrop, RandomFlip, RandomResize, Sample, Transform
 

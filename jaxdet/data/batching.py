@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from jaxdet.data.dataset import Record
+from jaxdet.data.record import Record
 from jaxdet.data.sizing import Size, Sizing
 from jaxdet.data.transforms import Sample, Transform
 from jaxdet.structures import Images, Targets
@@ -26,12 +26,13 @@ class Batch(NamedTuple):
 
 
 def load_sample(record: Record, sizing: Sizing) -> Sample:
-    return Sample(record.image(), *record.for_training).resized(sizing.resized(record.size))
+    boxes, labels, _ = record.for_training
+    return Sample(record.image(), boxes, labels).resized(sizing.resized(record.size))
 
 
 def slots_for(records: Sequence[Record]) -> int:
     """Enough target slots for the most crowded image."""
-    most = max(len(record.for_training[0]) for record in records)
+    most = max(len(record.for_training.boxes) for record in records)
     return math.ceil(max(most, 1) / _SLOT_MULTIPLE) * _SLOT_MULTIPLE
 
 

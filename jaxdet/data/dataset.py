@@ -1,21 +1,15 @@
-"""A dataset's annotations, whatever format they came from."""
+"""A dataset: its classes, and its splits of annotated images."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from jaxtyping import Bool, Float, Int
-from PIL import Image
-
-from jaxdet.data.images import read_image, upright_size
+from jaxdet.data.record import Record
 from jaxdet.errors import UserError, choices
 
-MAX_OBJECTS = 10_000
 _HELD_OUT_SHARE = 0.15
 _SPLIT_ALIASES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
@@ -27,40 +21,6 @@ class Category(NamedTuple):
     id: int | str
 
 
-@dataclass(frozen=True, eq=False)
-class Record:
-    """One image and its objects as annotated: xyxy in the upright image's pixels, unclipped."""
-
-    id: int | str
-    file_name: str
-    source: Path | Callable[[], Image.Image]
-    size: tuple[int, int]
-    boxes: Float[np.ndarray, "objects 4"]
-    labels: Int[np.ndarray, " objects"]
-    areas: Float[np.ndarray, " objects"]
-    crowd: Bool[np.ndarray, " objects"]
-    difficult: Bool[np.ndarray, " objects"]
-
-    def image(self) -> Image.Image:
-        return read_image(self.source) if isinstance(self.source, Path) else self.source()
-
-    def verify(self) -> None:
-        """Checks, from the file's header, that the image is the one that was annotated."""
-        if isinstance(self.source, Path) and (found := upright_size(self.source)) != self.size:
-            raise UserError(
-                f"{self.source}: the image is {found[1]}x{found[0]} when upright (after any EXIF "
-                f"rotation), but it was annotated as {self.size[1]}x{self.size[0]}. "
-                "Use the image that was annotated, or correct the annotation's size and boxes."
-            )
-
-    @cached_property
-    def for_training(self) -> tuple[Float[np.ndarray, "kept 4"], Int[np.ndarray, " kept"]]:
-        """Boxes clipped to the image, and their labels, without crowds and empty boxes."""
-        boxes = self.boxes.clip(0, self.size[::-1] * 2).astype(np.float32)
-        kept = (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & ~self.crowd
-        return boxes[kept], self.labels[kept]
-
-
 @dataclass(frozen=True)
 class Split:
     """`label_of_id` reads this split's own category ids, which may differ from another's."""
@@ -70,16 +30,15 @@ class Split:
 
     def counts(self) -> dict[str, int]:
         """Images, the boxes that training keeps, and what became of the others."""
-        counts = Counter(images=len(self.records), boxes=0, crowd=0, dropped=0, clipped=0)
-        for record in self.records:
-            kept, crowd = len(record.for_training[0]), int(record.crowd.sum())
-            inside = record.boxes.clip(0, record.size[::-1] * 2)
-            cut = (abs(inside - record.boxes) > 0.01).any(1) & (inside[:, 2:] > inside[:, :2]).all(
-                1
-            )
-            counts.update(boxes=kept, crowd=crowd, dropped=len(record.boxes) - kept - crowd)
-            counts.update(clipped=int((cut & ~record.crowd).sum()))
-        return dict(counts)
+        kept = sum(len(record.for_training.boxes) for record in self.records)
+        crowd = sum(int(record.crowd.sum()) for record in self.records)
+        return {
+            "images": len(self.records),
+            "boxes": kept,
+            "crowd": crowd,
+            "dropped": sum(len(record.boxes) for record in self.records) - kept - crowd,
+            "clipped": sum(record.for_training.clipped for record in self.records),
+        }
 
     def summary(self) -> str:
         counts = self.counts()
@@ -118,12 +77,8 @@ class Dataset:
         if "val" in self.splits and pool != "val":
             held_out = self.splits["val"]
         else:
-            shuffled = sorted(
-                whole.records, key=lambda r: hashlib.sha256(r.file_name.encode()).digest()
-            )
-            held_out = replace(
-                whole, records=shuffled[: max(1, round(_HELD_OUT_SHARE * len(shuffled)))]
-            )
+            count = max(1, round(_HELD_OUT_SHARE * len(whole.records)))
+            held_out = replace(whole, records=sorted(whole.records, key=_lot)[:count])
         taken = {record.source for record in held_out.records}
         rest = replace(whole, records=[r for r in whole.records if r.source not in taken])
         return replace(self, splits={**self.splits, "train": rest, "val": held_out})
@@ -134,11 +89,16 @@ class Dataset:
         digest = hashlib.sha256(repr([category.name for category in self.classes]).encode())
         for name in sorted(self.splits.keys() - {"test"}):
             for record in self.splits[name].records:
-                digest.update(f"{name}/{record.file_name}".encode(errors="surrogateescape"))
+                digest.update(os.fsencode(f"{name}/{record.file_name}"))
                 digest.update(
                     record.boxes.tobytes() + record.labels.tobytes() + record.crowd.tobytes()
                 )
         return digest.hexdigest()[:16]
+
+
+def _lot(record: Record) -> bytes:
+    """A random order that is the same in every run, whatever its seed."""
+    return hashlib.sha256(os.fsencode(record.file_name)).digest()
 
 
 def split_name(name: str) -> str:
@@ -149,40 +109,3 @@ def split_spellings(name: str) -> list[str]:
     """The name itself, then any others for the same split."""
     aliases = [alias for alias, split in _SPLIT_ALIASES.items() if split == split_name(name)]
     return [name, split_name(name), *aliases] if aliases else [name]
-
-
-class Annotation(NamedTuple):
-    """One object, as a reader finds it."""
-
-    box: Sequence[float]
-    label: int
-    area: float | None = None
-    crowd: bool = False
-    difficult: bool = False
-
-
-def make_record(
-    id: int | str,
-    file_name: str,
-    source: Path | Callable[[], Image.Image],
-    size: tuple[int, int],
-    objects: Sequence[Annotation],
-) -> Record:
-    if len(objects) > MAX_OBJECTS:
-        raise UserError(
-            f"{file_name} has {len(objects)} objects, and the limit is {MAX_OBJECTS} an image. "
-            "Cut it into tiles."
-        )
-    box_areas = ((o.box[2] - o.box[0]) * (o.box[3] - o.box[1]) for o in objects)
-    areas = [area if o.area is None else o.area for o, area in zip(objects, box_areas, strict=True)]
-    return Record(
-        id,
-        file_name,
-        source,
-        size,
-        boxes=np.array([o.box for o in objects], np.float64).reshape(-1, 4),
-        labels=np.array([o.label for o in objects], np.int32),
-        areas=np.array(areas, np.float64),
-        crowd=np.array([o.crowd for o in objects], bool),
-        difficult=np.array([o.difficult for o in objects], bool),
-    )

@@ -10,7 +10,8 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image, ImageDraw
 
-from jaxdet.data.dataset import Annotation, Category, Dataset, Split, make_record
+from jaxdet.data.dataset import Category, Dataset, Split
+from jaxdet.data.record import Annotation, make_record
 
 SIDE = 128
 CLASSES = (Category("ellipse", 1), Category("rectangle", 2), Category("triangle", 3))

@@ -21,7 +21,7 @@ def score(
     truth: str | os.PathLike[str], results: str | os.PathLike[str], split: str | None = None
 ) -> Scores:
     """Scores a results file against any dataset that jaxdet reads. Images need not be present."""
-    dataset = open_dataset(truth)
+    dataset = open_dataset(truth, needs_images=False)
     chosen = dataset.split(split)
     predictions = _read_results(Path(results), chosen, dataset.classes)
     return score_coco(chosen.records, dataset.classes, predictions)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxdet.data.images import image_files, read_image, upright_size
+from jaxdet.data.images import IMAGE_SUFFIXES, image_files, read_image, upright_size
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError
 from jaxdet.evaluation import Prediction
@@ -39,7 +39,8 @@ class Outputs:
         if self._pictures:
             for file, (name, found) in zip(self.files, named, strict=True):
                 _make_folder((self._pictures / name).parent)
-                draw(read_image(file), found).save(self._pictures / name, quality=90)
+                kind = None if file.suffix.lower() in IMAGE_SUFFIXES else "png"
+                draw(read_image(file), found).save(self._pictures / name, kind, quality=90)
 
     def _check_picture_folder(self, folder: Path) -> None:
         marker = folder / _MARKER

@@ -58,9 +58,9 @@ class Clock(Protocol):
 def make_clock(experiment: Experiment, images: int, start: Position, command: Stopwatch) -> Clock:
     watch = Stopwatch(command.origin - start.seconds)
     if experiment.minutes:
-        return TimeClock(
-            60 * experiment.minutes, experiment.evaluations or _EVALUATIONS, start, watch
-        )
+        # An earlier evaluation shows how much time the last one needs.
+        evaluations = max(2, experiment.evaluations or _EVALUATIONS)
+        return TimeClock(60 * experiment.minutes, evaluations, start, watch)
     steps = experiment.steps or math.ceil((experiment.epochs or 0) * images / experiment.batch_size)
     evaluations = min(_EVALUATIONS, math.ceil(steps / _MIN_STEPS_BETWEEN_EVALUATIONS))
     return StepClock(steps, experiment.evaluations or evaluations, start.step, watch)

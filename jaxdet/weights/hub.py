@@ -64,7 +64,9 @@ def _from_hub(repository: str, name: str) -> Path | None:
 
     try:
         cached = hub.try_to_load_from_cache(repository, name)
-        return Path(cached if isinstance(cached, str) else hub.hf_hub_download(repository, name))
+        if cached is None:
+            return Path(hub.hf_hub_download(repository, name))
+        return Path(cached) if isinstance(cached, str) else None  # it is known not to exist
     except hub.errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:  # the hub, its HTTP client and the disk each raise their own

@@ -1,6 +1,9 @@
 import json
 from functools import partial
 
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from jaxdet import backbones, config, matching, models, ops, recipes
@@ -89,6 +92,12 @@ def test_recipes_survive_storage(recipe):
 
 def scaled_by(factor):
     return lambda predictions, targets: factor * predictions.boxes
+
+
+def test_foreign_values_in_a_custom_part_can_be_stored():
+    values = (jnp.float32, nn.gelu, np.tanh, partial(jnp.add, 1), partial(jnp.add, 2))
+    stored = json.loads(json.dumps(config.describe(values)))
+    assert config.rebuild(stored, custom=values) == values and not config.scalars(values)
 
 
 def test_custom_parts_are_told_apart_and_need_their_source():

@@ -7,7 +7,7 @@ from scipy.stats import f_oneway
 
 from jaxdet.data import RandomCrop, RandomFlip, RandomResize, Sample, Sizing, open_dataset
 from jaxdet.data.batching import training_batches
-from jaxdet.data.dataset import Annotation, make_record
+from jaxdet.data.record import Annotation, make_record
 from tests.helpers import assert_trees_close
 
 AUGMENT = (RandomFlip(), RandomCrop(), RandomResize())

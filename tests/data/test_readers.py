@@ -8,10 +8,11 @@ from PIL import Image
 from jaxdet.data import open_dataset
 from jaxdet.data.batching import verify
 from jaxdet.errors import UserError
-from tests.helpers import CATEGORIES, coco_document, write_image, write_json
+from tests.helpers import CATEGORIES, coco_document, write_image, write_json, write_scenes
 
 BOX = [10, 5, 20, 10]  # xywh on a 40x20 image
-XML = """<annotation><filename>{name}.jpg</filename><size><width>40</width><height>20</height></size>
+XML = """<annotation><filename>{name}.jpg</filename>
+<size><width>40</width><height>20</height></size>
 {objects}</annotation>"""
 OBJECT = """<object><name>green</name><difficult>0</difficult>
 <part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin>
@@ -50,7 +51,7 @@ def objects_of(path, split=None):
     return [
         (dataset.classes[label].name, box.tolist())
         for record in dataset.split(split).records
-        for box, label in zip(*record.for_training, strict=True)
+        for box, label in zip(*record.for_training[:2], strict=True)
     ]
 
 
@@ -111,6 +112,18 @@ def test_splits_that_disagree_are_joined_by_name(tmp_path):
 def test_each_split_finds_its_own_images(coco_folder):
     for name, split in open_dataset(coco_folder).splits.items():
         assert {record.source.parent.name for record in split.records} == {name}
+
+
+def test_a_missing_image_is_not_taken_from_another_split(tmp_path):
+    (write_scenes(tmp_path, train=3, val=3) / "val/1.png").unlink()
+    with pytest.raises(UserError, match=r"1\.png: no such image"):
+        objects_of(tmp_path, "val")
+
+
+def test_a_partial_export_in_another_format_is_passed_over(tmp_path):
+    yolo(tmp_path, config="train: train/images\nval: train/images\nnames: [red, green]")
+    write_json(tmp_path / "val.json", coco_document([]))
+    assert set(open_dataset(tmp_path).splits) == {"train", "val"}
 
 
 def test_an_unused_twin_of_a_class_is_dropped(tmp_path):
@@ -174,7 +187,7 @@ def test_validation_is_held_out_of_training_and_never_taken_from_test(tmp_path):
         (lambda p: coco(p, [(0, 7, BOX)] * 10_001), "the limit is 10000"),
         (lambda p: coco(p, images=2), "1.png: no such image"),
         (lambda p: write(coco(p) / "images/0.png", "text").parents[1], "0.png: unreadable image"),
-        (lambda p: voc(p, "<object>"), "a.xml: not valid XML.*line 2"),
+        (lambda p: voc(p, "<object>"), "a.xml: not valid XML.*line 3"),
         (lambda p: voc(p, OBJECT + OBJECT.replace("30", "x")), "a.xml: <object> 2: <bndbox>"),
         (lambda p: write(voc(p) / "ImageSets/Main/val.txt", "a\nz").parents[2], "val.txt, line 2"),
         (lambda p: yolo(p, "\n2 .5 .5 .5 .5"), "a.txt, line 2: class 2 is not among"),

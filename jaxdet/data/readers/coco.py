@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from jaxdet.data.dataset import Annotation, Category, Dataset, Record, Split, make_record
+from jaxdet.data.dataset import Category, Dataset, Split
 from jaxdet.data.images import upright_size
-from jaxdet.data.readers.files import Folder, numbers, read_json
+from jaxdet.data.readers.files import numbers, read_json
+from jaxdet.data.readers.folder import Folder
+from jaxdet.data.record import Annotation, Record, make_record
 from jaxdet.errors import UserError, some_of
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_", "labels_")

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from jaxdet.data.dataset import Annotation, Category, Dataset, Split, make_record, split_name
+from jaxdet.data.dataset import Category, Dataset, Split, split_name
 from jaxdet.data.images import upright_size
-from jaxdet.data.readers.files import Folder, numbers, read_lines
+from jaxdet.data.readers.files import numbers, read_lines
+from jaxdet.data.readers.folder import Folder
+from jaxdet.data.record import Annotation, make_record
 from jaxdet.errors import UserError
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -55,9 +57,7 @@ def _page(folder: Folder, path: Path, tree: ElementTree.Element) -> _Page:
     written = tree.findtext("filename", "").strip()
     same_stem = Path(written).stem == path.stem
     names = [written, path.stem] if same_stem else [path.stem, written]
-    found = (
-        folder.find_image(name, path, folder.split_of(path.parent / "_")) for name in names if name
-    )
+    found = (folder.find_image(name, path, folder.split_of(path.parent)) for name in names if name)
     image = next(filter(None, found), path.with_name(Path(written).name or f"{path.stem}.jpg"))
     place = "<size>"
     try:
@@ -109,5 +109,5 @@ def _listed_splits(folder: Folder, pages: dict[Path, _Page]) -> dict[str, list[_
 def _folder_splits(folder: Folder, pages: dict[Path, _Page]) -> dict[str, list[_Page]]:
     splits = defaultdict(list)
     for path, page in pages.items():
-        splits[folder.split_of(path.parent / "_") or "train"].append(page)
+        splits[folder.split_of(path.parent) or "train"].append(page)
     return splits

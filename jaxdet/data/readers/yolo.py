@@ -8,18 +8,11 @@ from typing import Any
 
 import yaml
 
-from jaxdet.data.dataset import (
-    Annotation,
-    Category,
-    Dataset,
-    Record,
-    Split,
-    make_record,
-    split_name,
-    split_spellings,
-)
+from jaxdet.data.dataset import Category, Dataset, Split, split_name, split_spellings
 from jaxdet.data.images import IMAGE_SUFFIXES, files_under, upright_size
-from jaxdet.data.readers.files import Folder, numbers, read_lines, read_text
+from jaxdet.data.readers.files import numbers, read_lines, read_text
+from jaxdet.data.readers.folder import Folder
+from jaxdet.data.record import Annotation, Record, make_record
 from jaxdet.errors import UserError, some_of
 
 _SPLITS = ("train", "val", "test")
