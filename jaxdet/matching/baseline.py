@@ -20,9 +20,11 @@ def greedy(cost: Float[Array, "... targets queries"], valid: Bool[Array, "... ta
 
 def _solve(problem: Problem) -> Match:
     def add_target(_: Index, state: Assignment) -> Assignment:
-        row, free = first(state.waiting(problem)), state.owner < 0
+        row = first(state.waiting(problem))
+        free = (state.owner < 0) & (jnp.arange(problem.columns) < problem.queries)
         column, _ = cheapest(jnp.where(free, problem.row(row), jnp.inf), free)
         return state.assign(row, column)
 
-    state = lax.fori_loop(0, problem.real.sum(), add_target, Assignment.empty(problem))
+    matches = jnp.minimum(problem.real.sum(), problem.queries)
+    state = lax.fori_loop(0, matches, add_target, Assignment.empty(problem))
     return Match(state.column, jnp.array(True))

@@ -16,10 +16,10 @@ from jaxtyping import Array, Bool, Float
 from jaxdet.config import part, require
 from jaxdet.matching.assignment import Assignment
 from jaxdet.matching.problem import Match, Problem, solve_each
-from jaxdet.matching.vectors import Index, Scalar, cheapest, extremes, first, put
+from jaxdet.matching.vectors import Index, Scalar, extremes, first, put, two_cheapest
 
 _STEP_RATIO = 8.0
-_QUICK_BIDS_PER_TARGET = 12
+_QUICK_BIDS_PER_TARGET = 16
 # A bid must exceed this share of the amounts in play, or float32 would round it away.
 _RESOLUTION = 2.0**-22
 
@@ -44,6 +44,9 @@ class _Market(NamedTuple):
     state: Assignment
     paid: Float[Array, " rows"]  # cost plus price of the column that each row holds
     bids_left: Scalar
+
+
+_Turn = tuple[_Market, Index]  # and who is served next, or -1 if that is not known
 
 
 def _solve(problem: Problem, tolerance: float) -> Match:
@@ -75,40 +78,42 @@ def _solve(problem: Problem, tolerance: float) -> Match:
 
 def _until_none(
     pending: Callable[[Assignment], Bool[Array, " n"]],
-    serve: Callable[[_Market, Index], _Market],
+    serve: Callable[[_Market, Index], _Turn],
     market: _Market,
 ) -> _Market:
-    def is_open(turn: tuple[_Market, Index]) -> Array:
+    def is_open(turn: _Turn) -> Array:
         return (turn[1] < len(market.state.price)) & (turn[0].bids_left > 0)
 
-    def serve_next(turn: tuple[_Market, Index]) -> tuple[_Market, Index]:
-        market = serve(*turn)
-        return market._replace(bids_left=market.bids_left - 1), first(pending(market.state))
+    def serve_next(turn: _Turn) -> _Turn:
+        market, known = serve(*turn)
+        following = lax.cond(known >= 0, lambda: known, lambda: first(pending(market.state)))
+        return market._replace(bids_left=market.bids_left - 1), following
 
     return lax.while_loop(is_open, serve_next, (market, first(pending(market.state))))[0]
 
 
-def _bid(problem: Problem, step: Scalar, market: _Market, row: Index) -> _Market:
+def _bid(problem: Problem, step: Scalar, market: _Market, row: Index) -> _Turn:
     """A row takes its best column, and raises its price until the second best is as good."""
     state = market.state
-    column, best, second = _best_two(problem.row(row) + state.price, state.owner < 0)
+    column, best, second = two_cheapest(problem.row(row) + state.price, state.owner < 0)
     rise = jnp.minimum(second - best, problem.spread) + _resolved(step, best, state.price[column])
     state = state._replace(price=put(state.price, column, state.price[column] + rise))
-    return market._replace(state=state.assign(row, column), paid=put(market.paid, row, best + rise))
+    outbid, paid = state.owner[column], put(market.paid, row, best + rise)
+    return market._replace(state=state.assign(row, column), paid=paid), outbid
 
 
-def _discount(problem: Problem, step: Scalar, market: _Market, column: Index) -> _Market:
+def _discount(problem: Problem, step: Scalar, market: _Market, column: Index) -> _Turn:
     """An unsold column lowers its price until one row prefers it, or to zero."""
     state, costs = market.state, problem.column(column)
     extra = jnp.where(problem.real, costs - market.paid, jnp.inf)
-    row, best, second = _best_two(extra, problem.real)
+    row, best, second = two_cheapest(extra, problem.real)
     step = _resolved(step, best, market.paid[row])
     price = jnp.maximum(-second - step, 0)
     market = market._replace(state=state._replace(price=put(state.price, column, price)))
     sold = market._replace(
         state=market.state.assign(row, column), paid=put(market.paid, row, costs[row] + price)
     )
-    return jax.tree.map(partial(jnp.where, -best > step), sold, market)
+    return jax.tree.map(partial(jnp.where, -best > step), sold, market), jnp.int32(-1)
 
 
 def _from_zero(market: _Market) -> _Market:
@@ -121,11 +126,6 @@ def _from_zero(market: _Market) -> _Market:
 
 def _overpriced(state: Assignment) -> Bool[Array, " columns"]:
     return (state.owner < 0) & (state.price > 0)
-
-
-def _best_two(values: Float[Array, " n"], free: Bool[Array, " n"]) -> tuple[Index, Scalar, Scalar]:
-    index, best = cheapest(values, free)
-    return index, best, extremes(put(values, index, jnp.inf))[0]
 
 
 def _resolved(step: Scalar, *amounts: Scalar) -> Scalar:

@@ -31,8 +31,13 @@ class Problem(NamedTuple):
     row: Callable[[Index], Float[Array, " columns"]]
     column: Callable[[Index], Float[Array, " rows"]]
     real: Bool[Array, " rows"]
-    columns: int
+    queries: int
     spread: Scalar
+
+    @property
+    def columns(self) -> int:
+        """The queries, then stand-ins: as many free of cost as there are targets in excess."""
+        return max(len(self.real), self.queries)
 
 
 Matcher = Callable[[Float[Array, "... targets queries"], Bool[Array, "... targets"]], Match]
@@ -74,16 +79,20 @@ def solve_each(
 
 
 def _in_lockstep(solver: Solver, cost: Array, valid: Array) -> Match:
-    return jax.vmap(partial(_solve_one, solver, cost))(jnp.arange(len(cost)), valid)
+    return jax.vmap(partial(_solve_one, solver, cost))(_indices(cost), valid)
 
 
 def _in_turn(solver: Solver, cost: Array, valid: Array) -> Match:
     @jax.jit
     def solve_all(cost: Array, valid: Array) -> Match:
-        return lax.map(lambda i: _solve_one(solver, cost, i, valid[i]), jnp.arange(len(cost)))
+        return lax.map(lambda i: _solve_one(solver, cost, i, valid[i]), _indices(cost))
 
     # Asks XLA for one native kernel: its runtime would otherwise dispatch every small operation.
     return set_xla_metadata(solve_all(cost, valid), xla_cpu_small_call="true", inlineable="false")
+
+
+def _indices(cost: Array) -> Int[Array, " problems"]:
+    return jnp.arange(len(cost), dtype=jnp.int32)
 
 
 def _solve_one(
@@ -95,23 +104,20 @@ def _solve_one(
     _, targets, queries = cost.shape
 
     def costs_of(target: Index) -> Array:
-        return lax.dynamic_slice(cost, (index, target, 0), (1, 1, queries)).ravel()
+        return cost[index, target]
 
     lowest, highest = _cost_range(costs_of, valid)
     finite = jnp.isfinite(highest - lowest)
-    # Targets in excess of the queries go to just enough stand-in columns, all of one price.
-    stand_ins = jnp.where(jnp.arange(queries, targets) < valid.sum(), highest, jnp.inf)
+    offset = jnp.clip(0, lowest, highest)  # common to all costs, so it would only take up digits
+    stand_ins = jnp.where(jnp.arange(queries, targets) < valid.sum(), 0, jnp.inf)
 
     def row(target: Index) -> Array:
-        return jnp.concatenate([costs_of(target), stand_ins])
+        return jnp.concatenate([costs_of(target) - offset, stand_ins])
 
     def column(query: Index) -> Array:
-        costs = lax.dynamic_slice(cost, (index, 0, query), (1, targets, 1)).ravel()
-        return jnp.where(query < queries, costs, highest)
+        return jnp.where(query < queries, cost[index, :, query] - offset, 0)
 
-    query, ok = solver(
-        Problem(row, column, valid & finite, max(targets, queries), highest - lowest)
-    )
+    query, ok = solver(Problem(row, column, valid & finite, queries, highest - lowest))
     ok &= finite | ~valid.any()
     return Match(jnp.where(ok & (query < queries), query, -1), ok)
 

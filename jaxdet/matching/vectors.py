@@ -1,7 +1,7 @@
 """The solvers' inner steps on one vector, in forms that compile to SIMD loops.
 
-XLA vectorises a CPU reduction only if it is over integers and has two results. So floats are
-compared through their bits, and reductions come in pairs; `argmin` is five times slower.
+XLA vectorises a CPU reduction only if it is over integers and has several results. So floats are
+compared through their bits, and reductions come in groups; `argmin` is five times slower.
 """
 
 import jax.numpy as jnp
@@ -28,7 +28,7 @@ def first(mask: Bool[Array, " n"]) -> Index:
 
 def extremes(values: Float[Array, " n"]) -> tuple[Scalar, Scalar]:
     """The least and the greatest value. A NaN shows in one of them."""
-    keys = _ordered(lax.bitcast_convert_type(values, jnp.int32))
+    keys = _to_keys(values)
     least, inverted_greatest = _minima(keys, ~keys)
     return _to_float(least), _to_float(~inverted_greatest)
 
@@ -41,11 +41,27 @@ def cheapest(values: Float[Array, " n"], free: Bool[Array, " n"]) -> tuple[Index
     return jnp.where(first_free == _NOWHERE, first_tied, first_free), least
 
 
-def _minima(a: Int[Array, " n"], b: Int[Array, " n"]) -> tuple[Index, Index]:
-    def smaller(x: tuple[Array, Array], y: tuple[Array, Array]) -> tuple[Array, Array]:
-        return lax.min(x[0], y[0]), lax.min(x[1], y[1])
+def two_cheapest(
+    values: Float[Array, " n"], free: Bool[Array, " n"]
+) -> tuple[Index, Scalar, Scalar]:
+    """As `cheapest`, and the second least value, in no more passes."""
+    least, _ = extremes(values)
+    tied, n = values <= least, len(values)
+    rank = jnp.arange(n, dtype=jnp.int32) + jnp.where(free, 0, n)
+    best, inverted_worst, next_up = _minima(
+        jnp.where(tied, rank, _NOWHERE),
+        jnp.where(tied, ~rank, _NOWHERE),
+        _to_keys(jnp.where(tied, jnp.inf, values)),
+    )
+    second = jnp.where(best == ~inverted_worst, _to_float(next_up), least)
+    return jnp.where(best < n, best, best - n), least, second
 
-    return lax.reduce((a, b), (_NOWHERE, _NOWHERE), smaller, (0,))
+
+def _minima(*vectors: Int[Array, " n"]) -> tuple[Index, ...]:
+    def smaller(x: tuple[Array, ...], y: tuple[Array, ...]) -> tuple[Array, ...]:
+        return tuple(map(lax.min, x, y))
+
+    return lax.reduce(vectors, (_NOWHERE,) * len(vectors), smaller, (0,))
 
 
 def _positions(mask: Bool[Array, " n"]) -> Int[Array, " n"]:
@@ -55,6 +71,10 @@ def _positions(mask: Bool[Array, " n"]) -> Int[Array, " n"]:
 def _ordered(bits: Int[Array, "..."]) -> Int[Array, "..."]:
     """Makes float bits sort as the floats do. It is its own inverse."""
     return bits ^ ((bits >> 31) & _NOWHERE)
+
+
+def _to_keys(values: Float[Array, " n"]) -> Int[Array, " n"]:
+    return _ordered(lax.bitcast_convert_type(values, jnp.int32))
 
 
 def _to_float(key: Index) -> Scalar:

@@ -13,7 +13,7 @@ def quickstart() -> Experiment:
         data="shapes",
         image_size=128,
         optimizer=AdamW(learning_rate=2e-3),
-        steps=1000,
+        steps=2000,
     )
 
 
@@ -49,4 +49,4 @@ def detr_tiny() -> Experiment:
         queries=20,
         dropout=0.0,
     )
-    return quickstart().override({"model": model, "optimizer.learning_rate": 1e-3})
+    return quickstart().override({"model": model, "optimizer.learning_rate": 5e-4, "steps": 3000})

@@ -22,7 +22,7 @@ COSTS = {
     "products": lambda rng, shape: (
         9 * rng.random((*shape[:2], 1)) * rng.random((shape[0], 1, shape[2]))
     ),
-    "offset": lambda rng, shape: 200 + rng.random(shape),
+    "offset": lambda rng, shape: 1e4 + rng.random(shape),
     "walls": lambda rng, shape: np.where(rng.random(shape) < 0.6, 100, rng.random(shape)),
     "minute": lambda rng, shape: 1e-6 * rng.random(shape),
 }
@@ -53,7 +53,7 @@ def excess_costs(match, cost, valid):
 @pytest.mark.parametrize("kind", COSTS)
 def test_against_scipy(kind, shape):
     cost, valid = problems(kind, *shape)
-    rounding = 1e-6 * np.nanmax(np.abs(cost))
+    rounding = 1e-6 * (np.nanmax(cost) - np.nanmin(cost))
     assert np.abs(excess_costs(hungarian(cost, valid), cost, valid)).max() <= rounding
     assert excess_costs(auction(cost, valid), cost, valid).max() < 0.01
     assert excess_costs(greedy(cost, valid), cost, valid).min() >= -rounding
@@ -134,6 +134,12 @@ def test_lowers_for_every_platform_without_a_callback(matcher):
 def test_empty_dimensions(matcher, shape):
     match = matcher(np.zeros(shape), np.ones(shape[:2], bool))
     assert match.query.shape == shape[:2] and (match.query == -1).all() and match.ok.all()
+
+
+@MATCHERS
+def test_with_64_bit_mode_on(matcher):
+    with jax.enable_x64():
+        assert matcher(np.array([[2.0, 1], [0, 5]]), np.ones(2, bool)).query.tolist() == [1, 0]
 
 
 def test_a_transposed_cost_is_refused():
