@@ -1,4 +1,4 @@
-"""Convolution with PyTorch's padding, and a weight gradient that is fast on CPUs."""
+"""Convolution with PyTorch's padding, in the form that is fastest on each platform."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxdet.layers import winograd
 from jaxdet.layers.features import FeatureMap
 
 Maps = Float[Array, "batch height width channels"]
@@ -47,23 +48,29 @@ def _native(x: Maps, kernel: Kernel, stride: int) -> Maps:
     return lax.conv_general_dilated(x, kernel, (stride, stride), padding, dimension_numbers=layout)
 
 
-def _forward(x: Maps, kernel: Kernel, stride: int) -> tuple[Maps, tuple[Maps, Kernel]]:
-    return _native(x, kernel, stride), (x, kernel)
+@partial(jax.jit, static_argnums=2)  # so that layers of one shape are traced once
+def _forward(x: Maps, kernel: Kernel, stride: int) -> Maps:
+    native = partial(_native, stride=stride)
+    on_cpu = winograd.convolve if winograd.pays_off(x, kernel, stride) else native
+    return lax.platform_dependent(x, kernel, cpu=on_cpu, default=native)
 
 
+@partial(jax.jit, static_argnums=0)
 def _backward(stride: int, inputs: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
-    x, kernel = inputs
-    by_x, by_kernel = jax.vjp(partial(_native, stride=stride), x, kernel)[1](gradient)
+    def native(x: Maps, kernel: Kernel, gradient: Maps) -> tuple[Maps, Kernel]:
+        return jax.vjp(partial(_native, stride=stride), x, kernel)[1](gradient)
 
-    def from_patches() -> Kernel:
-        patches = _patches(x, kernel.shape[0], stride)
-        return (patches.T @ gradient.reshape(len(patches), -1)).reshape(kernel.shape)
+    def with_patches(x: Maps, kernel: Kernel, gradient: Maps) -> tuple[Maps, Kernel]:
+        patches = _patches(x, len(kernel), stride)
+        by_kernel = patches.T @ gradient.reshape(len(patches), -1)
+        return native(x, kernel, gradient)[0], by_kernel.reshape(kernel.shape)
 
-    return by_x, lax.platform_dependent(cpu=from_patches, default=lambda: by_kernel)
+    on_cpu = winograd.gradients if winograd.pays_off(*inputs, stride) else with_patches
+    return lax.platform_dependent(*inputs, gradient, cpu=on_cpu, default=native)
 
 
-_convolve = jax.custom_vjp(_native, nondiff_argnums=(2,))
-_convolve.defvjp(_forward, _backward)
+_convolve = jax.custom_vjp(_forward, nondiff_argnums=(2,))
+_convolve.defvjp(lambda x, kernel, stride: (_forward(x, kernel, stride), (x, kernel)), _backward)
 
 
 def _patches(x: Maps, size: int, stride: int) -> Float[Array, "positions size*size*channels"]:

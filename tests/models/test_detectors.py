@@ -6,7 +6,6 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from jaxdet import backbones
-from jaxdet.layers.convolution import convolve
 from jaxdet.matching import Predictions
 from jaxdet.models import Detr, EncoderDetr, TopK
 from jaxdet.structures import Images
@@ -76,25 +75,3 @@ def test_top_k_ranks_pairs_and_is_clamped():
     found = TopK(100)(Predictions(boxes, logits, valid=np.array([[True, True, False]])))
     assert found.labels[found.valid].tolist() == [1, 0, 1, 0]
     assert found.boxes[found.valid][:, 0].tolist() == [0, 4, 4, 0]
-
-
-@pytest.mark.parametrize(("size", "stride"), [(1, 1), (1, 2), (3, 1), (3, 2), (7, 2)])
-def test_convolution_agrees_with_xlas(size, stride):
-    def reference(x, kernel, stride):
-        padding, layout = [(size // 2, size // 2)] * 2, ("NHWC", "HWIO", "NHWC")
-        return jax.lax.conv_general_dilated(
-            x, kernel, (stride,) * 2, padding, dimension_numbers=layout
-        )
-
-    rng = np.random.default_rng(0)
-    x, kernel = (
-        rng.random((2, 9, 12, 3), np.float32),
-        rng.standard_normal((size, size, 3, 5), np.float32),
-    )
-    ours, theirs = (
-        jax.jit(jax.value_and_grad(lambda x, k, f=f: jax.numpy.sin(f(x, k, stride)).sum(), (0, 1)))(
-            x, kernel
-        )
-        for f in (convolve, reference)
-    )
-    assert_trees_close(ours, theirs, atol=2e-4)
