@@ -2,12 +2,15 @@
 
 import colorsys
 from collections.abc import Sequence
+from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ExifTags, Image, ImageDraw, ImageFont
 
+from jaxdet.data.images import IMAGE_SUFFIXES
 from jaxdet.data.sizing import Sizing
 from jaxdet.evaluation import Prediction
 
+_SIGNATURE = "jaxdet"
 _LEGIBLE_SIDE = 384
 _GOLDEN_RATIO = 0.618  # spreads any number of hues evenly
 
@@ -48,3 +51,18 @@ def contact_sheet(
     for index, tile in enumerate(tiles):
         sheet.paste(tile, (index % columns * width + 2, index // columns * height + 2))
     return sheet
+
+
+def save_drawing(picture: Image.Image, path: Path) -> None:
+    """Signs the file, so that it can be told from a user's own image."""
+    exif = Image.Exif()
+    exif[ExifTags.Base.Software] = _SIGNATURE
+    picture.save(path, None if path.suffix.lower() in IMAGE_SUFFIXES else "png", exif=exif)
+
+
+def is_drawing(path: Path) -> bool:
+    try:
+        with Image.open(path) as image:
+            return image.getexif().get(ExifTags.Base.Software) == _SIGNATURE
+    except OSError:
+        return False

@@ -5,13 +5,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxdet.data.images import IMAGE_SUFFIXES, image_files, read_image, upright_size
+from jaxdet.data.images import image_files, read_image, upright_size
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError
 from jaxdet.evaluation import Prediction
-from jaxdet.inference.drawing import draw
-
-_MARKER = ".jaxdet-drawings"  # in a folder whose pictures are ours to replace
+from jaxdet.inference.drawing import draw, is_drawing, save_drawing
 
 
 class Outputs:
@@ -28,7 +26,7 @@ class Outputs:
             _check_results_file(results)
             _make_folder(results.parent)
         if pictures:
-            self._check_picture_folder(pictures)
+            _check_picture_files([pictures / name for name in self.names], self.files)
             _make_folder(pictures)
 
     def write(self, predictions: Sequence[Prediction]) -> None:
@@ -39,18 +37,15 @@ class Outputs:
         if self._pictures:
             for file, (name, found) in zip(self.files, named, strict=True):
                 _make_folder((self._pictures / name).parent)
-                kind = None if file.suffix.lower() in IMAGE_SUFFIXES else "png"
-                draw(read_image(file), found).save(self._pictures / name, kind, quality=90)
+                save_drawing(draw(read_image(file), found), self._pictures / name)
 
-    def _check_picture_folder(self, folder: Path) -> None:
-        marker = folder / _MARKER
-        taken = [folder / name for name in self.names if (folder / name).exists()]
-        originals = {file.resolve() for file in self.files}
-        if taken and (not marker.exists() or any(file.resolve() in originals for file in taken)):
-            raise UserError(f"Drawing would overwrite {taken[0]}. Choose another --draw folder.")
-        if not any(folder.glob("*")):
-            _make_folder(folder)
-            marker.touch()
+
+def _check_picture_files(pictures: Sequence[Path], originals: Sequence[Path]) -> None:
+    """Earlier drawings may be replaced, and nothing else."""
+    inputs = {file.resolve() for file in originals}
+    for path in filter(Path.exists, pictures):
+        if path.resolve() in inputs or not is_drawing(path):
+            raise UserError(f"Drawing would overwrite {path}. Choose another --draw folder.")
 
 
 def _check_results_file(path: Path) -> None:

@@ -15,7 +15,8 @@ Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "3 3 inputs outputs"]
 
 _TILE = 4
-_MIN_TILES, _MIN_CHANNELS = 12, 64  # below these, the transforms cost more than they save
+# Below any of these, the transforms cost more than they save.
+_MIN_TILES, _MIN_CHANNELS, _MIN_WORK = 12, 64, 2**19
 
 # Evaluation at, and interpolation from, the points 0, 1, -1, 2, -2 and infinity.
 _INPUT = np.array([
@@ -37,7 +38,8 @@ _OUTPUT = np.array([
 
 def pays_off(x: Maps, kernel: Array, stride: int) -> bool:
     """Ignores the batch size, so that an image meets the same arithmetic in any batch."""
-    large = math.prod(_grid(x)) >= _MIN_TILES and min(kernel.shape[2:]) >= _MIN_CHANNELS
+    tiles, channels = math.prod(_grid(x)), min(kernel.shape[2:])
+    large = tiles >= _MIN_TILES and channels >= _MIN_CHANNELS and tiles * channels**2 >= _MIN_WORK
     return large and (len(kernel), stride) == (3, 1)
 
 

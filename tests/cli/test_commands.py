@@ -48,7 +48,7 @@ def test_evaluate_predict_and_score_agree_with_training(
         "score",
     ]
     assert {(row["category"], row["category_id"]) for row in found} <= set(trained_run.classes)
-    assert len([Image.open(path).verify() for path in drawn.glob("*.png")]) == 21
+    assert len([Image.open(path).verify() for path in drawn.iterdir()]) == 21
     scored = json.loads(jaxdet_command("score", coco_folder, results, "--json")[1])
     assert (scored["AP"], scored["AR100"]) == pytest.approx((evaluated["AP"], evaluated["AR100"]))
 
@@ -89,6 +89,7 @@ def test_an_experiment_file_with_a_custom_part(coco_folder, tmp_path, jaxdet_com
         ("predict RUN cut.jpg", "cut.jpg: unreadable image"),
         ("predict RUN a.png --threshold 50", "from 0 to 1"),
         ("predict RUN a.png --draw .", "would overwrite a.png"),
+        ("predict RUN DATA/val/1.png --draw DATA/train", "would overwrite"),
         ("predict RUN a.png --out RUN/run.json", "holds no detections"),
         ("score DATA missing.json", "missing.json: No such file"),
     ],

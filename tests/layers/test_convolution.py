@@ -13,13 +13,13 @@ def xla_convolution(x, kernel, stride):
 
 @pytest.mark.parametrize(
     ("size", "stride", "channels"),
-    [(1, 1, 3), (1, 2, 3), (3, 1, 3), (3, 2, 3), (7, 2, 3), (3, 1, 64), (3, 2, 64)],
+    [(1, 1, 3), (1, 2, 3), (3, 1, 3), (3, 2, 3), (7, 2, 3), (3, 1, 192), (3, 2, 192)],
 )
 def test_values_and_gradients_agree_with_xlas(size, stride, channels):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((2, 11, 17, channels), np.float32)
     kernel = rng.standard_normal((size, size, channels, channels + 2), np.float32)
-    assert winograd.pays_off(x, kernel, stride) == ((stride, channels) == (1, 64))
+    assert winograd.pays_off(x, kernel, stride) == ((stride, channels) == (1, 192))
 
     @jax.jit(static_argnums=0)
     def results(function, x, kernel):

@@ -127,7 +127,7 @@ def test_repeated_failures_stop_the_run_and_steps_compile_once(coco_folder, tmp_
         traces.append(targets.boxes.shape)
         return jnp.full((len(targets.boxes), len(predictions.boxes)), jnp.nan)
 
-    changes = {"model.criterion.costs": (broken,), "steps": 100, "batch_size": 12, "evaluations": 1}
+    changes = {"model.criterion.costs": (broken,), "steps": 100, "evaluations": 1}
     with pytest.raises(DivergenceError, match=r"10 steps in a row, up to step 10 on \d+.png"):
         jaxdet.train(tiny_experiment(coco_folder).override(changes), tmp_path)
     assert column(Run(tmp_path), "skipped") == [1] * 9

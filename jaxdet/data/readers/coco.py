@@ -31,7 +31,7 @@ def read(folder: Folder) -> Dataset | None:
     splits = {}
     for split, (path, document) in documents.items():
         label_of_id = {c.id: label_of_name[c.name] for c in categories[split]}
-        splits[split] = Split(_records(folder, path, document, split, label_of_id), label_of_id)
+        splits[split] = Split(_records(folder, path, document, label_of_id), label_of_id)
     return Dataset(str(folder.given), tuple(classes.values()), splits)
 
 
@@ -56,7 +56,7 @@ def entries_of(path: Path, name: str, entries: Any) -> Iterator[Iterator[dict[st
         yield place.over(entries)
     except UserError:
         raise
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         fault = f"the field {error} is missing" if isinstance(error, KeyError) else error
         raise UserError(f"{path}: {name}[{place.index}]: {fault}. Correct or remove it.") from None
 
@@ -115,9 +115,9 @@ def _records(
     folder: Folder,
     path: Path,
     document: dict[str, Any],
-    split: str,
     label_of_id: dict[int | str, int],
 ) -> list[Record]:
+    split = folder.split_of(path)
     images: dict[int | str, tuple[str, Path, tuple[int, int], list[Annotation]]] = {}
     with entries_of(path, "images", document["images"]) as entries:
         for entry in entries:
@@ -127,12 +127,9 @@ def _records(
             name = entry.get("file_name", str(id))
             source = folder.find_image(name, path, split) or folder.root / name
             size = int(entry.get("height") or 0), int(entry.get("width") or 0)
-            images[id] = (
-                name,
-                source,
-                size if all(size) or not source.exists() else upright_size(source),
-                [],
-            )
+            if not all(size) and source.exists():
+                size = upright_size(source)
+            images[id] = name, source, size, []
     with entries_of(path, "annotations", document.get("annotations", [])) as entries:
         for entry in entries:
             image_id, category_id = as_id(entry["image_id"]), as_id(entry["category_id"])
