@@ -12,7 +12,7 @@ from jaxdet.training.experiment import Experiment
 _EVALUATIONS = 5
 _MIN_STEPS_BETWEEN_EVALUATIONS = 100
 _MAX_SHARE_FOR_A_PAUSE = 0.15  # of the time left
-_CLOSING_SECONDS = 4.0  # for the pictures, and for Python to exit
+_CLOSING_SECONDS = 5.0  # for the pictures, and for Python to exit
 
 
 class Position(NamedTuple):

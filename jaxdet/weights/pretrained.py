@@ -76,4 +76,4 @@ def _transfer(
 
 
 def _modules(paths: list[str]) -> str:
-    return some_of(dict.fromkeys("/".join(path.split("/")[1:3]) for path in paths))
+    return some_of(dict.fromkeys("/".join(path.split("/")[1:-1][:2]) or path for path in paths))
