@@ -7,6 +7,7 @@ from jaxdet.errors import DivergenceError, UserError
 
 
 def main(arguments: list[str] | None = None) -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(arguments, prog_name="jaxdet")
     except (UserError, DivergenceError) as error:

@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from PIL import ExifTags, Image, ImageDraw, ImageFont
@@ -20,7 +21,7 @@ def draw(image: Image.Image, prediction: Prediction, long_side: int | None = Non
     picture = Sizing(long_side or max(*image.size, _LEGIBLE_SIDE))(image)
     zoom = (picture.width / image.width, picture.height / image.height) * 2
     pen = ImageDraw.Draw(picture)
-    font = ImageFont.load_default(max(12, max(picture.size) // 60))
+    font = _font(max(12, max(picture.size) // 60))
     worst_first = prediction.select(prediction.scores.argsort())
     for box, score, label, name in zip(
         worst_first.boxes * zoom,
@@ -39,6 +40,14 @@ def draw(image: Image.Image, prediction: Prediction, long_side: int | None = Non
         pen.rectangle((left, top, left + width + 4, top + height + 2), fill=colour)
         pen.text((left + 2, top), caption, "black", font)
     return picture
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's font, which has far more letters than Pillow's."""
+    import matplotlib  # slow to import
+
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
 
 
 def contact_sheet(

@@ -1,4 +1,4 @@
-"""DETR without a decoder, which learns in minutes what DETR learns in hours."""
+"""DETR without a decoder, which converges far sooner from scratch."""
 
 import flax.linen as nn
 import jax.numpy as jnp

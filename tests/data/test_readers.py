@@ -103,7 +103,7 @@ def test_sparse_category_ids_become_dense_labels(tmp_path):
 
 
 def test_splits_that_disagree_are_joined_by_name(tmp_path):
-    renumbered = [{"id": 0, "name": "blue"}, {"id": 1, "name": "pink"}]
+    renumbered = [{"id": 0, "name": " blue "}, {"id": 1, "name": "pink"}]
     write_json(coco(tmp_path) / "valid.json", coco_document([(0, 0, BOX), (0, 1, BOX)], renumbered))
     assert [c.name for c in open_dataset(tmp_path).classes] == ["red", "green", "blue", "pink"]
     assert [name for name, _ in objects_of(tmp_path, "validation")] == ["blue", "pink"]
@@ -185,6 +185,7 @@ def test_validation_is_held_out_of_training_and_never_taken_from_test(tmp_path):
             r"categories\[3\]: the field 'name'",
         ),
         (lambda p: coco(p, [(0, 7, BOX)] * 10_001), "the limit is 10000"),
+        (lambda p: coco(p, categories=[{"id": 7, "name": None}]), "the name is empty"),
         (lambda p: coco(p, images=2), "1.png: no such image"),
         (lambda p: write(coco(p) / "images/0.png", "text").parents[1], "0.png: unreadable image"),
         (lambda p: voc(p, "<object>"), "a.xml: not valid XML.*line 3"),

@@ -94,7 +94,10 @@ def _categories(path: Path, document: dict[str, Any]) -> list[Category]:
     with entries_of(path, "categories", document["categories"]) as entries:
         by_id: dict[int | str, str] = {}
         for entry in entries:
-            if by_id.setdefault(as_id(entry["id"]), str(entry["name"])) != str(entry["name"]):
+            name = str(entry["name"]).strip()
+            if entry["name"] is None or not name:
+                raise ValueError("the name is empty")
+            if by_id.setdefault(as_id(entry["id"]), name) != name:
                 raise ValueError(f"the id {entry['id']} has two names")
     repeated = {name for name, count in Counter(by_id.values()).items() if count > 1}
     if repeated:  # Roboflow lists a dataset's own name as an unused class, often a real one's twin
