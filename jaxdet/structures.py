@@ -67,3 +67,11 @@ class Losses(NamedTuple):
         """Everything to log, under its name in `metrics.jsonl`."""
         terms = {f"loss_{name}": term.value for name, term in self.terms.items()}
         return {"loss": self.total} | terms | {n: t.value for n, t in self.diagnostics.items()}
+
+    def including(self, prefix: str, other: Losses) -> Losses:
+        """These and another stage's losses, whose names gain a prefix."""
+        terms, diagnostics = (
+            own | {f"{prefix}_{name}": term for name, term in added.items()}
+            for own, added in ((self.terms, other.terms), (self.diagnostics, other.diagnostics))
+        )
+        return Losses(terms, diagnostics, self.ok & other.ok)

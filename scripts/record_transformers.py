@@ -1,4 +1,4 @@
-"""Records what transformers' DETR computes, for tests/weights/test_transformers_parity.py.
+"""Records what transformers' DETR and Deformable DETR compute, for the tests in tests/weights.
 
 Run from the repository's root, with the `peers` extra: python -m scripts.record_transformers
 """
@@ -13,11 +13,10 @@ import torch
 import transformers as hf
 from transformers.loss.loss_for_object_detection import HungarianMatcher
 
-from tests.reference import probe, seeded_batch, seeded_tensor
+from scripts.recording import normalised, rounded, save, summary
+from tests.reference import DEFORMABLE_SIZES, seeded_batch, seeded_tensor
 
-FIXTURES = Path("tests/fixtures")
 SIZE = (75, 139)  # odd, so that any fault in a strided convolution's padding shows
-MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
 def stored(model: hf.PreTrainedModel) -> tuple[dict, dict[str, np.ndarray]]:
@@ -28,38 +27,41 @@ def stored(model: hf.PreTrainedModel) -> tuple[dict, dict[str, np.ndarray]]:
         return config, safetensors.numpy.load_file(Path(folder, "model.safetensors"))
 
 
-def seeded_model(layer_type: str) -> tuple[hf.DetrForObjectDetection, dict]:
+def tiny_sizes(layer_type: str, first_stage: int) -> dict:
     backbone = hf.ResNetConfig(
         embedding_size=8,
         hidden_sizes=[32, 48, 64, 96] if layer_type == "bottleneck" else [8, 12, 16, 24],
         depths=[1, 2, 1, 1],
         layer_type=layer_type,
-        out_features=["stage1", "stage2", "stage3", "stage4"],
+        out_features=[f"stage{stage}" for stage in range(first_stage, 5)],
     )
     sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 24}
     sizes = {f"{stack}_{key}": n for stack in ("encoder", "decoder") for key, n in sizes.items()}
-    config = hf.DetrConfig(
-        backbone_config=backbone, d_model=16, num_queries=7, num_labels=3, **sizes
-    )
-    config, tensors = stored(hf.DetrForObjectDetection(config))
+    return sizes | {"backbone_config": backbone, "num_queries": 7, "num_labels": 3}
+
+
+def seeded(model: hf.PreTrainedModel) -> tuple[hf.PreTrainedModel, dict]:
+    """The model with every stored tensor randomised, and the recipe to rebuild its checkpoint."""
+    config, tensors = stored(model)
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.json").write_text(json.dumps(config))
-        seeded = {name: seeded_tensor(name, shape) for name, shape in shapes.items()}
-        safetensors.numpy.save_file(seeded, Path(folder, "model.safetensors"))
-        return hf.DetrForObjectDetection.from_pretrained(folder), {
-            "config": config,
-            "shapes": shapes,
-        }
+        tensors = {name: seeded_tensor(name, shape) for name, shape in shapes.items()}
+        safetensors.numpy.save_file(tensors, Path(folder, "model.safetensors"))
+        return type(model).from_pretrained(folder), {"config": config, "shapes": shapes}
 
 
-def record(model: hf.DetrForObjectDetection) -> dict:
-    pixels, labels, boxes = seeded_batch(*SIZE)
-    inputs = torch.tensor((pixels / 255 - MEAN) / STD).float().permute(0, 3, 1, 2)
-    targets = [
+def as_targets(labels: list, boxes: list) -> list[dict]:
+    return [
         {"class_labels": torch.tensor(own_labels), "boxes": torch.tensor(own_boxes).float()}
         for own_labels, own_boxes in zip(labels, boxes, strict=True)
     ]
+
+
+def record_detr(model: hf.DetrForObjectDetection) -> dict:
+    pixels, labels, boxes = seeded_batch(*SIZE)
+    inputs = normalised(pixels)
+    targets = as_targets(labels, boxes)
     # With auxiliary_loss set, transformers feeds each layer's normalised output to the next layer,
     # which neither DETR nor its own inference does. So layers are read by hooks instead.
     hidden, stages = [], []
@@ -87,10 +89,10 @@ def record(model: hf.DetrForObjectDetection) -> dict:
     return {
         "transformers": hf.__version__,
         "size": SIZE,
-        "stages": [_summary("stage", x.detach().permute(0, 2, 3, 1).numpy()) for x, _ in stages],
-        "logits": _rounded(plain.logits[:, :20, -4:]),
-        "all_logits": _summary("logits", logits.detach().numpy()),
-        "boxes": _rounded(plain.pred_boxes[:, :20]),
+        "stages": [summary("stage", x.detach().permute(0, 2, 3, 1).numpy()) for x, _ in stages],
+        "logits": rounded(plain.logits[:, :20, -4:]),
+        "all_logits": summary("logits", logits.detach().numpy()),
+        "boxes": rounded(plain.pred_boxes[:, :20]),
         "matches": matches,
         "last_layer_loss": plain.loss.item(),
         "loss": loss.item(),
@@ -102,32 +104,67 @@ def record(model: hf.DetrForObjectDetection) -> dict:
     }
 
 
+def record_deformable(model: hf.DeformableDetrForObjectDetection) -> dict:
+    """Each image runs alone, since in transformers padding reaches convolutions and GroupNorm."""
+    pixels, labels, boxes = seeded_batch(*np.max(DEFORMABLE_SIZES, axis=0))
+    model.eval().requires_grad_()
+    images, totals = [], dict.fromkeys(("loss", "loss_ce", "loss_bbox", "loss_giou"), 0.0)
+    for image, (height, width), target in zip(
+        pixels, DEFORMABLE_SIZES, as_targets(labels, boxes), strict=True
+    ):
+        out = model(pixel_values=normalised(image[None, :height, :width]), labels=[target])
+        share = len(target["boxes"]) / sum(map(len, boxes))
+        (share * out.loss).backward()
+        totals["loss"] += share * out.loss.item()
+        for name in list(totals)[1:]:
+            totals[name] += share * sum(
+                v.item() for k, v in out.loss_dict.items() if k.startswith(name)
+            )
+        layers = [*out.auxiliary_outputs, {"logits": out.logits, "pred_boxes": out.pred_boxes}]
+        images.append({key: [rounded(layer[key][0]) for layer in layers] for key in layers[0]})
+        if model.config.two_stage:
+            images[-1]["objectness"] = summary(
+                "objectness", out.enc_outputs_class[0, :, 0].detach().numpy()
+            )
+            images[-1]["proposals"] = summary(
+                "proposals", out.enc_outputs_coord_logits[0].sigmoid().detach().numpy()
+            )
+    return {
+        "transformers": hf.__version__,
+        "images": images,
+        "terms": totals,
+        "gradients": _gradients(model),
+    }
+
+
 def _gradients(model: hf.PreTrainedModel) -> dict[str, list[float]]:
     for buffer in model.buffers():
         buffer.fill_(torch.nan)
     for parameter in model.parameters():
-        parameter.data = parameter.grad.contiguous()
+        parameter.data = (0 * parameter if parameter.grad is None else parameter.grad).contiguous()
     _, tensors = stored(model)
-    return {name: _summary(name, g) for name, g in tensors.items() if not np.isnan(g).any()}
-
-
-def _summary(name: str, values: np.ndarray) -> list[float]:
-    values = values.astype(float)
-    return [
-        float(f"{x:.6g}")
-        for x in (np.linalg.norm(values), (values * probe(name, values.shape)).sum())
-    ]
-
-
-def _rounded(values: torch.Tensor) -> list:
-    return values.detach().double().round(decimals=6).tolist()
+    return {name: summary(name, g) for name, g in tensors.items() if not np.isnan(g).any()}
 
 
 def main() -> None:
-    models = {kind: seeded_model(kind) for kind in ("basic", "bottleneck")}
-    models["resnet50"] = hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50"), {}
-    for name, (model, recipe) in models.items():
-        (FIXTURES / f"detr_{name}.json").write_text(json.dumps(recipe | record(model)) + "\n")
+    for kind in ("basic", "bottleneck"):
+        config = hf.DetrConfig(d_model=16, **tiny_sizes(kind, first_stage=1))
+        model, recipe = seeded(hf.DetrForObjectDetection(config))
+        save(f"detr_{kind}", recipe | record_detr(model))
+    save(
+        "detr_resnet50",
+        record_detr(hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")),
+    )
+    variants = {
+        "plain": {},
+        "refining": {"with_box_refine": True},
+        "two_stage": {"with_box_refine": True, "two_stage": True, "two_stage_num_proposals": 9},
+    }
+    for name, settings in variants.items():
+        settings |= tiny_sizes("basic", first_stage=2)
+        config = hf.DeformableDetrConfig(d_model=64, auxiliary_loss=True, **settings)
+        model, recipe = seeded(hf.DeformableDetrForObjectDetection(config))
+        save(f"deformable_{name}", recipe | record_deformable(model))
 
 
 if __name__ == "__main__":

@@ -56,3 +56,15 @@ def trained_run(tmp_path_factory, coco_folder):
     import jaxdet
 
     return jaxdet.train(helpers.tiny_experiment(coco_folder), tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture(params=["cpu", "accelerator"])
+def platform_path(request, monkeypatch):
+    """Runs a test a second time on the formulations that other platforms take."""
+    if request.param == "cpu":
+        yield
+        return
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
+    jax.clear_caches()
+    yield
+    jax.clear_caches()

@@ -1,14 +1,15 @@
 """Tiny models and datasets."""
 
 import json
+from pathlib import Path
 
 import jax
 import numpy as np
 from PIL import Image, ImageDraw
 
 from jaxdet import weights
-from jaxdet.backbones import TinyNet
-from jaxdet.models import Detr, EncoderDetr, TopK
+from jaxdet.backbones import ChannelMapper, Fpn, TinyNet
+from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Fcos, LearnedQueries, Nms, TopK
 from jaxdet.structures import Images, Targets
 from jaxdet.training import AdamW, Experiment
 
@@ -23,6 +24,32 @@ def tiny_detr(**changes):
     sizes = {"width": 16, "heads": 2, "hidden": 16, "encoder_layers": 1, "decoder_layers": 2}
     settings = {"num_classes": 3, "backbone": TINY_BACKBONE, "queries": 10, "dropout": 0.0}
     return Detr(**sizes | settings | changes)
+
+
+def tiny_deformable(**changes):
+    sizes = {
+        "width": 16,
+        "heads": 2,
+        "points": 2,
+        "hidden": 16,
+        "encoder_layers": 1,
+        "decoder_layers": 2,
+    }
+    parts = {
+        "backbone": TINY_BACKBONE,
+        "neck": ChannelMapper(stages=1),
+        "queries": LearnedQueries(10),
+    }
+    return DeformableDetr(**sizes | parts | {"num_classes": 3, "dropout": 0.0} | changes)
+
+
+def tiny_fcos(**changes):
+    parts = {"backbone": TINY_BACKBONE, "neck": Fpn(stages=2, extra=1), "decode": Nms(count=20)}
+    return Fcos(**parts | {"num_classes": 3, "width": 16, "depth": 1} | changes)
+
+
+def recorded(name):
+    return json.loads((Path(__file__).parent / "fixtures" / f"{name}.json").read_text())
 
 
 def tiny_experiment(data):

@@ -1,8 +1,12 @@
-"""Seeded inputs, shared with scripts/record_transformers.py so that no weights are stored."""
+"""Seeded inputs, shared with the scripts that record the peers, so that no weights are stored."""
 
 import zlib
 
 import numpy as np
+
+# Two images of one batch. The first is wide enough for anchors at the very edge of the image.
+DEFORMABLE_SIZES = ((45, 419), (75, 139))
+FCOS_SIZE = (256, 384)
 
 
 def _rng(name):
@@ -36,3 +40,13 @@ def seeded_batch(height, width):
         for own in labels
     ]
     return pixels, labels, boxes
+
+
+def seeded_candidates(count, side=1000):
+    """Clustered xyxy boxes from 2% to all of `side`, with scores and labels."""
+    rng = _rng("candidates")
+    sides = side * 0.02 * 50 ** rng.rand(count // 5, 1) * rng.uniform(0.6, 1, (count // 5, 2))
+    corner = rng.rand(*sides.shape) * (side - sides)
+    jitter = 0.15 * rng.uniform(-1, 1, (5, len(sides), 4)) * np.tile(sides, 2)
+    boxes = (np.hstack([corner, corner + sides]) + jitter).reshape(-1, 4).astype(np.float32)
+    return boxes, rng.rand(len(boxes)).astype(np.float32), rng.randint(3, size=len(boxes))

@@ -23,8 +23,8 @@ def command(*arguments):
     return subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
-def evaluate(model, data):
-    return json.loads(command("evaluate", model, "--data", data, "--json"))
+def evaluate(model, data, *options):
+    return json.loads(command("evaluate", model, "--data", data, "--json", *options))
 
 
 def test_quickstart_learns_the_shapes(tmp_path):
@@ -56,9 +56,45 @@ def test_detr_fine_tunes_on_blood_cells(real_data, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("recipe", "folder", "least"),
+    [
+        ("fcos", "bccd_voc/BCCD", 0.529),
+        ("fcos", "chess_yolo", 0.7),
+        ("deformable-detr", "bccd_voc/BCCD", 0.35),
+    ],
+)
+def test_ten_minutes_from_an_imagenet_backbone(recipe, folder, least, real_data, tmp_path):
+    command("train", recipe, "--data", real_data / folder, "--out", tmp_path, "minutes=10")
+    assert evaluate(tmp_path, real_data / folder)["AP"] >= least
+
+
+def test_only_fcos_through_the_set_loss_needs_no_nms(tmp_path):
+    def with_and_without_nms(experiment, out):
+        command("train", experiment, "--out", out)
+        return [
+            evaluate(out, "shapes", "--set", f"model.decode={d}")["AP"] for d in ("Nms", "TopK")
+        ]
+
+    with_nms, without = with_and_without_nms("fcos-tiny", tmp_path / "dense")
+    assert with_nms > 0.5 and without < with_nms / 2
+    with_nms, without = with_and_without_nms("experiments/fcos_set_loss.py", tmp_path / "set")
+    assert without >= max(0.5, with_nms - 0.01)
+
+
+@pytest.mark.parametrize("recipe", ["detr-coco", "deformable-detr-coco", "fcos-coco"])
+def test_the_papers_recipes_take_a_step(recipe, real_data, tmp_path):
+    options = "--data", real_data / "coco_val2017_74", "--out", tmp_path
+    command("train", recipe, *options, "steps=2", "batch_size=1", "image_size=320")
+    trained = [line for line in Run(tmp_path).metrics() if "loss" in line]
+    assert trained[-1]["skipped"] == 0 and trained[-1]["gradient_norm"] > 0
+
+
+@pytest.mark.parametrize(
     ("source", "backbone"),
     [
         ("timm/resnet18.a1_in1k", backbones.resnet18),
+        ("timm/resnet18.tv_in1k", backbones.resnet18),
+        ("timm/resnet50.tv_in1k", backbones.resnet50),
         ("timm/resnet34.a1_in1k", backbones.resnet34),
         ("timm/resnet50.a1_in1k", backbones.resnet50),
         ("microsoft/resnet-50", backbones.resnet50),

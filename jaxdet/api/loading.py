@@ -1,39 +1,66 @@
 """Opening a trained model."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from jaxdet import runtime, weights
 from jaxdet.api.experiments import ExperimentLike, load_experiment
+from jaxdet.config import override, require
 from jaxdet.data import Sizing
+from jaxdet.detector import Detector
 from jaxdet.errors import UserError
 from jaxdet.inference import Predictor
 from jaxdet.structures import Variables
 from jaxdet.training import Run
 
+_CHANGEABLE = ("model.decode", "image_size", "short_side")
 
-def load(model: str | os.PathLike[str], experiment: ExperimentLike | None = None) -> Predictor:
+
+@dataclass(frozen=True)
+class Settings:
+    """What can be changed without training again."""
+
+    model: Detector
+    image_size: int
+    short_side: int | None
+
+
+def load(
+    model: str | os.PathLike[str],
+    experiment: ExperimentLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Predictor:
     """Opens a run folder at its best checkpoint, or a published detector by hub id or folder.
 
     Loading runs no code from the folder, so a model with custom parts needs its `experiment`.
+    `overrides` may change `model.decode`, `image_size` and `short_side`.
     """
     runtime.configure()
-    run = Run(Path(model).expanduser())
+    for path in overrides or {}:
+        allowed = f"{path}.".startswith(tuple(f"{name}." for name in _CHANGEABLE))
+        require(allowed, f"Override '{path}': a trained model takes only {', '.join(_CHANGEABLE)}.")
+    run, trained_on = Run(Path(model).expanduser()), None
     if run.manifest_file.exists():
         detector = run.setting("model", load_experiment(experiment) if experiment else None)
-        sizing = Sizing(run.setting("image_size"), run.setting("short_side"))
+        settings = Settings(detector, run.setting("image_size"), run.setting("short_side"))
+        variables, classes = _best_variables(run), run.classes
         trained_on = run.manifest["data"]["fingerprint"]
-        return Predictor(detector, _best_variables(run), run.classes, sizing, trained_on)
-    found = weights.convert(weights.download(os.fspath(model)))
-    if found.model is None or found.sizing is None:
-        raise UserError(
-            f"{found.source} is only a backbone. Train a detector with it as `weights`."
-        )
-    return Predictor(
-        found.model, unflatten_dict(found.variables, sep="/"), found.classes, found.sizing
-    )
+    else:
+        found = weights.convert(weights.download(os.fspath(model)))
+        if found.model is None or found.sizing is None:
+            raise UserError(
+                f"{found.source} is only a backbone. Train a detector with it as `weights`."
+            )
+        settings = Settings(found.model, found.sizing.long_side, found.sizing.short_side)
+        variables, classes = unflatten_dict(found.variables, sep="/"), found.classes
+    settings = override(settings, overrides or {})
+    sizing = Sizing(settings.image_size, settings.short_side)
+    return Predictor(settings.model, variables, classes, sizing, trained_on)
 
 
 def starting_weights(source: str) -> weights.Pretrained:

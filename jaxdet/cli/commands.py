@@ -27,6 +27,10 @@ Data = Annotated[str, Argument(help=_DATA_HELP)]
 SplitName = Annotated[str | None, Option(help="Default: val, else test, else the only one.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 ExperimentFile = Annotated[Path | None, Option(help="The file that defines a run's custom parts.")]
+Changes = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change model.decode, image_size or short_side."),
+]
 
 
 @app.command()
@@ -57,13 +61,15 @@ def evaluate(
     data: Annotated[str, Option(help=_DATA_HELP)],
     split: SplitName = None,
     experiment: ExperimentFile = None,
+    changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a model on a dataset by the COCO protocol."""
     from jaxdet.data import open_dataset
 
     dataset = open_dataset(data)
-    printing.print_scores(jaxdet.load(model, experiment).evaluate(dataset, split), as_json)
+    predictor = jaxdet.load(model, experiment, parse_overrides(changes or []))
+    printing.print_scores(predictor.evaluate(dataset, split), as_json)
 
 
 @app.command()
@@ -74,12 +80,14 @@ def predict(
     threshold: Annotated[float, Option(help="The lowest score to keep.")] = DEFAULT_THRESHOLD,
     draw: Annotated[Path | None, Option(help="Save pictures with boxes in this folder.")] = None,
     experiment: ExperimentFile = None,
+    changes: Changes = None,
 ) -> None:
     """Detect objects in images."""
     from jaxdet.inference.outputs import Outputs
 
     outputs = Outputs(images, out, draw)
-    predictions = jaxdet.load(model, experiment).predict(outputs.files, threshold)
+    predictor = jaxdet.load(model, experiment, parse_overrides(changes or []))
+    predictions = predictor.predict(outputs.files, threshold)
     outputs.write(predictions)
     if out is None:
         printing.print_predictions(outputs.names, predictions)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from PIL import Image
 
-from jaxdet.config import part
+from jaxdet.config import part, require
 
 Size = tuple[int, int]  # height, width
 
+_MAX_SIDE = 8192
 _CANVAS_MULTIPLE = 32
 _CANVAS_SHARES = (0.6, 0.8, 1.0)
 
@@ -20,6 +21,11 @@ class Sizing:
 
     long_side: int
     short_side: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, side in {"image_size": self.long_side, "short_side": self.short_side}.items():
+            require(side is None or side > 0, f"{name} must be above 0, not {side}.")
+        require(self.long_side <= _MAX_SIDE, f"image_size is at most {_MAX_SIDE}.")
 
     def resized(self, size: Size) -> Size:
         scale = min(self.long_side / max(size), (self.short_side or self.long_side) / min(size))

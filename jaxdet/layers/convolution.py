@@ -17,6 +17,21 @@ Kernel = Float[Array, "size size inputs outputs"]
 Activation = Callable[[Maps], Maps] | None
 
 
+class Conv(nn.Module):
+    """A square convolution of odd size, with a bias."""
+
+    features: int
+    size: int
+    stride: int = 1
+    kernel_init: nn.initializers.Initializer = nn.initializers.lecun_uniform()
+    initial_bias: float = 0.0
+
+    @nn.compact
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        bias = self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
+        return x.with_values(_apply_kernel(self, self.kernel_init, x) + bias, self.stride)
+
+
 class ConvNorm(nn.Module):
     """A square convolution of odd size, a norm and an activation."""
 
@@ -28,10 +43,15 @@ class ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: FeatureMap) -> FeatureMap:
-        shape = (self.size, self.size, x.values.shape[-1], self.features)
-        kernel = self.param("kernel", nn.initializers.he_uniform(), shape)
-        y = self.norm(convolve(x.masked if self.size > 1 else x.values, kernel, self.stride))
+        y = self.norm(_apply_kernel(self, nn.initializers.he_uniform(), x))
         return x.with_values(self.activation(y) if self.activation else y, self.stride)
+
+
+def _apply_kernel(layer: Conv | ConvNorm, init: nn.initializers.Initializer, x: FeatureMap) -> Maps:
+    kernel = layer.param(
+        "kernel", init, (layer.size, layer.size, x.values.shape[-1], layer.features)
+    )
+    return convolve(x.masked if layer.size > 1 else x.values, kernel, layer.stride)
 
 
 def convolve(x: Maps, kernel: Kernel, stride: int) -> Maps:

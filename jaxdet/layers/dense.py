@@ -1,6 +1,7 @@
 """Fully connected layers."""
 
 import flax.linen as nn
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 
@@ -9,7 +10,7 @@ class Linear(nn.Module):
 
     features: int
     kernel_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
-    initial_bias: float = 0.0
+    initial_bias: ArrayLike = 0.0
 
     @nn.compact
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... features"]:
@@ -25,6 +26,7 @@ class Mlp(nn.Module):
     features: int
     dropout: float = 0.0
     last_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
+    last_bias: ArrayLike = 0.0
 
     @nn.compact
     def __call__(
@@ -33,4 +35,5 @@ class Mlp(nn.Module):
         for index, width in enumerate(self.hidden):
             x = nn.relu(Linear(width, name=f"layer{index}")(x))
             x = nn.Dropout(self.dropout, deterministic=not train)(x)
-        return Linear(self.features, self.last_init, name=f"layer{len(self.hidden)}")(x)
+        last = f"layer{len(self.hidden)}"
+        return Linear(self.features, self.last_init, self.last_bias, name=last)(x)

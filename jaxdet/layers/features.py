@@ -1,9 +1,10 @@
 """Feature maps that know where their image ends."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from jaxdet.structures import Images
 
@@ -36,6 +37,16 @@ class FeatureMap(NamedTuple):
         """Zero beyond the image, so that a window sees there what it would see with no canvas."""
         return jnp.where(self.valid[..., None], self.values, 0)
 
+    def map(self, function: Callable[[Array], Array]) -> "FeatureMap":
+        return self.with_values(function(self.values))
+
     def with_values(self, values: Float[Array, "batch h w c"], stride: int = 1) -> "FeatureMap":
         """The output of a layer that had this map as input."""
         return FeatureMap(values, (self.sizes + stride - 1) // stride, self.stride * stride)
+
+
+def join_levels(
+    levels: Sequence[Shaped[Array, "batch h w *rest"]],
+) -> Shaped[Array, "batch cells *rest"]:
+    """The cells of all levels in one list, level by level and row by row."""
+    return jnp.concatenate([x.reshape(len(x), -1, *x.shape[3:]) for x in levels], axis=1)

@@ -1,5 +1,6 @@
 """Norms, with PyTorch's epsilon."""
 
+import math
 from functools import partial
 
 import flax.linen as nn
@@ -8,8 +9,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxdet.config import part
+from jaxdet.layers.features import FeatureMap
 
 EPSILON = 1e-5
+_GROUPS = 32
 
 # The fast variance cancels badly, and passes its gradient through `jnp.maximum`: see ops.extrema.
 LayerNorm = partial(nn.LayerNorm, epsilon=EPSILON, use_fast_variance=False)
@@ -35,6 +38,25 @@ class ChannelNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "... channels"]) -> Float[Array, "... channels"]:
         return LayerNorm(name="layer_norm")(x)
+
+
+class GroupNorm(nn.Module):
+    """Over the unpadded image, in 32 groups or as many of them as divide the channels."""
+
+    @nn.compact
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        channels = x.values.shape[-1]
+        scale = self.param("scale", nn.initializers.ones, (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+
+        def group_mean(values: Float[Array, "batch h w c"]) -> Float[Array, "batch 1 1 c"]:
+            means = x.with_values(values).masked.sum((1, 2)) / x.sizes.prod(-1, keepdims=True)
+            groups = means.reshape(len(means), math.gcd(_GROUPS, channels), -1)
+            return groups.mean(-1).repeat(groups.shape[-1], axis=-1)[:, None, None]
+
+        centred = x.values - group_mean(x.values)
+        gain = scale * jax.lax.rsqrt(group_mean(centred**2) + EPSILON)
+        return x.with_values(centred * gain + bias)
 
 
 @part

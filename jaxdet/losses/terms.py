@@ -1,8 +1,8 @@
 """Loss terms: how far each query is from what it was assigned.
 
 A term is any function of one image's predictions and the target assigned to each query, which is
-not `valid` for background. Boxes are fractions of the image. It returns a sum and the count to
-divide it by. The set loss multiplies it by its `weight` attribute, if it has one.
+not `valid` for background. The set loss gives it boxes as fractions of the image. It returns a sum
+and the count to divide it by, and is multiplied by its `weight` attribute if it has one.
 """
 
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, Bool, Float, Real
 
 from jaxdet import ops
 from jaxdet.config import name_of, part, scalar
@@ -35,7 +35,7 @@ class CrossEntropyLoss:
     def __call__(self, predictions: Predictions, assigned: Targets) -> SumAndCount:
         logits = predictions.logits_and_background
         labels = jnp.where(assigned.valid, assigned.labels, logits.shape[-1] - 1)
-        weights = jnp.where(assigned.valid, 1.0, self.background_weight)
+        weights = jnp.where(assigned.valid, 1.0, self.background_weight) * _present(predictions)
         losses = optax.softmax_cross_entropy(logits, jax.nn.one_hot(labels, logits.shape[-1]))
         return (weights * losses).sum(), weights.sum()
 
@@ -54,7 +54,7 @@ class FocalLoss:
         labels = jnp.where(assigned.valid, assigned.labels, -1)
         wanted = jax.nn.one_hot(labels, predictions.logits.shape[-1])
         losses = ops.focal_loss(predictions.logits, wanted, self.alpha, self.gamma)
-        return losses.sum(), assigned.valid.sum()
+        return (losses.sum(-1) * _present(predictions)).sum(), assigned.valid.sum()
 
 
 @part
@@ -92,3 +92,8 @@ class OverlapLoss:
 
 def per_object(values: Float[Array, "*batch queries"], assigned: Targets) -> SumAndCount:
     return jnp.where(assigned.valid, values, 0).sum(), assigned.valid.sum()
+
+
+def _present(predictions: Predictions) -> Bool[Array, " queries"] | bool:
+    """Queries on the padding are not even background, so a loss does not depend on the canvas."""
+    return True if predictions.valid is None else predictions.valid

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet.matching.problem import Problem
-from jaxdet.matching.vectors import Index, put
+from jaxdet.ops.vectors import Index, put
 
 
 class Assignment(NamedTuple):

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float
 from jaxdet.config import part
 from jaxdet.matching.assignment import Assignment
 from jaxdet.matching.problem import Match, Problem, solve_each
-from jaxdet.matching.vectors import Index, cheapest, first
+from jaxdet.ops.vectors import Index, cheapest, first
 
 
 @part

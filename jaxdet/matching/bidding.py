@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float
 from jaxdet.config import part, require
 from jaxdet.matching.assignment import Assignment
 from jaxdet.matching.problem import Match, Problem, solve_each
-from jaxdet.matching.vectors import Index, Scalar, extremes, first, put, two_cheapest
+from jaxdet.ops.vectors import Index, Scalar, extremes, first, put, two_cheapest
 
 _STEP_RATIO = 8.0
 _QUICK_BIDS_PER_TARGET = 16

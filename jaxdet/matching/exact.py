@@ -10,7 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxdet.config import part
 from jaxdet.matching.assignment import Assignment
 from jaxdet.matching.problem import Match, Problem, solve_each
-from jaxdet.matching.vectors import Index, Scalar, cheapest, first, put
+from jaxdet.ops.vectors import Index, Scalar, cheapest, first, put
 
 
 @part

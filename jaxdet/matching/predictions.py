@@ -11,12 +11,16 @@ class Predictions(NamedTuple):
     """With a `background` logit, classes compete in a softmax. Without, each has a sigmoid.
 
     Queries that are not `valid`, such as tokens on the padding, are never matched or detected.
+    A dense model adds `anchors`, the box that each query starts from, and may add a `quality` logit
+    whose sigmoid joins each class's probability in a geometric mean.
     """
 
     boxes: Float[Array, "*batch queries 4"]
     logits: Float[Array, "*batch queries classes"]
     background: Float[Array, "*batch queries 1"] | None = None
     valid: Bool[Array, "*batch queries"] | None = None
+    anchors: Float[Array, "*batch queries 4"] | None = None
+    quality: Float[Array, "*batch queries 1"] | None = None
 
     @property
     def probabilities(self) -> Float[Array, "*batch queries classes"]:
@@ -24,6 +28,8 @@ class Predictions(NamedTuple):
             scores = jax.nn.sigmoid(self.logits)
         else:
             scores = jax.nn.softmax(self.logits_and_background)[..., :-1]
+        if self.quality is not None:
+            scores = jnp.sqrt(scores * jax.nn.sigmoid(self.quality))
         return scores if self.valid is None else scores * self.valid[..., None]
 
     @property

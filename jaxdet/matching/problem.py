@@ -8,11 +8,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.custom_batching import custom_vmap
-from jax.experimental.xla_metadata import set_xla_metadata
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxdet.matching.vectors import Index, Scalar, extremes, first, put
+from jaxdet.ops.kernels import run_batch
+from jaxdet.ops.vectors import Index, Scalar, extremes, first, put
 
 
 class Match(NamedTuple):
@@ -56,26 +55,14 @@ def solve_each(
     if cost.size == 0:
         return Match(jnp.full(valid.shape, -1), jnp.ones(valid.shape[:-1], bool))
 
-    @custom_vmap
-    def solve(cost: Array, valid: Array) -> Match:
-        problems = math.prod(valid.shape[:-1])
-        match = lax.platform_dependent(
-            cost.reshape(problems, *cost.shape[-2:]),
-            valid.reshape(problems, -1),
-            cpu=partial(_in_turn, solver),
-            default=partial(_in_lockstep, solver),
-        )
-        return Match(match.query.reshape(valid.shape), match.ok.reshape(valid.shape[:-1]))
-
-    @solve.def_vmap
-    def solve_as_one_batch(size: int, mapped: list[bool], *arrays: Array) -> tuple[Match, tuple]:
-        batched = (
-            array if is_mapped else jnp.broadcast_to(array, (size, *array.shape))
-            for array, is_mapped in zip(arrays, mapped, strict=True)
-        )
-        return solve(*batched), Match(True, True)  # type: ignore[arg-type]
-
-    return solve(lax.stop_gradient(cost).astype(jnp.float32), valid.astype(bool))
+    problems = math.prod(valid.shape[:-1])
+    match = run_batch(
+        lax.stop_gradient(cost).astype(jnp.float32).reshape(problems, *cost.shape[-2:]),
+        valid.astype(bool).reshape(problems, -1),
+        cpu=partial(_in_turn, solver),
+        default=partial(_in_lockstep, solver),
+    )
+    return Match(match.query.reshape(valid.shape), match.ok.reshape(valid.shape[:-1]))
 
 
 def _in_lockstep(solver: Solver, cost: Array, valid: Array) -> Match:
@@ -83,12 +70,7 @@ def _in_lockstep(solver: Solver, cost: Array, valid: Array) -> Match:
 
 
 def _in_turn(solver: Solver, cost: Array, valid: Array) -> Match:
-    @jax.jit
-    def solve_all(cost: Array, valid: Array) -> Match:
-        return lax.map(lambda i: _solve_one(solver, cost, i, valid[i]), _indices(cost))
-
-    # Asks XLA for one native kernel: its runtime would otherwise dispatch every small operation.
-    return set_xla_metadata(solve_all(cost, valid), xla_cpu_small_call="true", inlineable="false")
+    return lax.map(lambda i: _solve_one(solver, cost, i, valid[i]), _indices(cost))
 
 
 def _indices(cost: Array) -> Int[Array, " problems"]:

@@ -1,12 +1,14 @@
-"""From a batch's query predictions to its detections."""
+"""From a batch's predictions to its detections."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 
-from jaxdet.config import part
+from jaxdet import ops
+from jaxdet.config import part, require, require_positive
 from jaxdet.matching import Predictions
 from jaxdet.structures import Detections
 
@@ -27,9 +29,71 @@ class TopK:
 
     count: int = 100
 
+    def __post_init__(self) -> None:
+        require_positive(self, "count")
+
     def __call__(self, predictions: Predictions) -> Detections:
         batch, queries, classes = predictions.logits.shape
         pairs = predictions.probabilities.reshape(batch, -1)
         scores, pair = jax.lax.top_k(pairs, min(self.count, queries * classes))
         boxes = jnp.take_along_axis(predictions.boxes, pair[..., None] // classes, axis=1)
         return Detections(boxes, scores, pair % classes, scores > 0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Suppression(ABC):
+    """Keeps at most `count` of another decoder's detections. Only those of one class compete."""
+
+    candidates: Decoder = TopK(1000)
+    count: int = 100
+
+    def __post_init__(self) -> None:
+        require_positive(self, "count")
+        threshold = getattr(self, "threshold", 0)
+        require(0 <= threshold <= 1, f"NMS's threshold is an IoU from 0 to 1, not {threshold}.")
+
+    @abstractmethod
+    def suppress(self, found: Detections, count: int) -> ops.Kept: ...
+
+    def __call__(self, predictions: Predictions) -> Detections:
+        found = self.candidates(predictions)
+        index, scores = self.suppress(found, min(self.count, found.scores.shape[-1]))
+        boxes = jnp.take_along_axis(found.boxes, index[..., None], axis=1)
+        return Detections(boxes, scores, jnp.take_along_axis(found.labels, index, 1), scores > 0)
+
+
+@part
+@dataclass(frozen=True)
+class Nms(_Suppression):
+    """Drops a box whose IoU with a better one is above `threshold`."""
+
+    threshold: float = 0.6
+
+    def suppress(self, found: Detections, count: int) -> ops.Kept:
+        return ops.nms(*found, threshold=self.threshold, count=count)
+
+
+@part
+@dataclass(frozen=True)
+class LinearSoftNms(_Suppression):
+    """Multiplies a box's score by 1 - IoU with a better one, where that is above `threshold`."""
+
+    threshold: float = 0.3
+
+    def suppress(self, found: Detections, count: int) -> ops.Kept:
+        return ops.linear_soft_nms(*found, threshold=self.threshold, count=count)
+
+
+@part
+@dataclass(frozen=True)
+class GaussianSoftNms(_Suppression):
+    """Multiplies a box's score by exp(-IoU^2 / sigma) for each better one."""
+
+    sigma: float = 0.5
+
+    def __post_init__(self) -> None:
+        require_positive(self, "sigma")
+        super().__post_init__()
+
+    def suppress(self, found: Detections, count: int) -> ops.Kept:
+        return ops.gaussian_soft_nms(*found, sigma=self.sigma, count=count)

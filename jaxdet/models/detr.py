@@ -9,7 +9,8 @@ from jaxdet.config import part, require_positive
 from jaxdet.detector import Detector
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.norms import LayerNorm
-from jaxdet.layers.transformer import Tokens, Transformer, check_sizes
+from jaxdet.layers.tokens import Tokens
+from jaxdet.layers.transformer import Transformer, check_sizes
 from jaxdet.losses import SetLoss
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, best_class

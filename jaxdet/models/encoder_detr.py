@@ -3,13 +3,15 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from jaxdet import losses, matching, ops
+from jaxdet import ops
 from jaxdet.backbones import Backbone, TinyNet
 from jaxdet.config import part, require_positive
 from jaxdet.detector import Detector
 from jaxdet.layers.dense import Linear
-from jaxdet.layers.positions import cell_centres
-from jaxdet.layers.transformer import Tokens, Transformer, check_sizes
+from jaxdet.layers.positions import cell_grid
+from jaxdet.layers.tokens import Tokens
+from jaxdet.layers.transformer import Transformer, check_sizes
+from jaxdet.losses import SetLoss, focal_set_loss
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, TopK
 from jaxdet.models.heads import Heads
@@ -29,10 +31,7 @@ class EncoderDetr(Detector):
     hidden: int = 192
     encoder_layers: int = 2
     dropout: float = 0.0
-    criterion: losses.SetLoss = losses.SetLoss(
-        costs=(matching.FocalCost(), matching.L1Cost(), matching.OverlapCost()),
-        losses=(losses.FocalLoss(), losses.L1Loss(), losses.OverlapLoss()),
-    )
+    criterion: SetLoss = focal_set_loss()
     decode: Decoder = TopK()
 
     def __post_init__(self) -> None:
@@ -53,7 +52,7 @@ class EncoderDetr(Detector):
         tokens = Tokens.of(features)
         raw = heads(jnp.stack([layer.content for layer in encoder(tokens, train=train)[1:]]))
 
-        centres = cell_centres(features).reshape(-1, 2)
+        centres = cell_grid(features).reshape(-1, 2) * features.stride
         anchors = jnp.concatenate([centres - features.stride, centres + features.stride], axis=-1)
         boxes = ops.decode_deltas(raw.boxes, anchors, stds=(0.25, 0.25, 0.5, 0.5))
         valid = jnp.broadcast_to(features.valid.reshape(tokens.content.shape[:2]), boxes.shape[:-1])

@@ -2,6 +2,7 @@
 
 import math
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -61,6 +62,27 @@ def decode_deltas(deltas: Boxes, anchors: Boxes, stds: tuple[float, ...] = (1, 1
     deltas, unit = deltas * jnp.asarray(stds), sides(anchors)
     growth = jnp.exp(minimum(deltas[..., 2:], _MAX_LOG_GROWTH))
     return cxcywh_to_xyxy(_join(centre(anchors) + deltas[..., :2] * unit, unit * growth))
+
+
+def side_distances(points: Pairs, boxes: Boxes) -> tuple[Float[Array, "..."], ...]:
+    """From points to the left, top, right and bottom of boxes. All are positive inside."""
+    x, y = points[..., 0], points[..., 1]
+    return x - boxes[..., 0], y - boxes[..., 1], boxes[..., 2] - x, boxes[..., 3] - y
+
+
+def centerness(points: Pairs, boxes: Boxes) -> Float[Array, "..."]:
+    """FCOS's target: 1 at a box's centre, falling to 0 at its edge. It passes no gradient."""
+    left, top, right, bottom = jax.lax.stop_gradient(side_distances(points, boxes))
+    across, down = (
+        jnp.minimum(a, b).clip(min=0) / jnp.maximum(a, b).clip(min=MIN_SIDE)
+        for a, b in ((left, right), (top, bottom))
+    )
+    return jnp.sqrt(across * down)
+
+
+def inverse_sigmoid(fractions: Float[Array, "..."], epsilon: float = 1e-5) -> Float[Array, "..."]:
+    """Takes fractions of an image to the space where boxes are refined. Finite at 0 and 1."""
+    return jnp.log(maximum(fractions, epsilon) / maximum(1 - fractions, epsilon))
 
 
 def _join(first: Pairs, second: Pairs) -> Boxes:

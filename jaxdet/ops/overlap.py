@@ -16,6 +16,8 @@ from jaxdet.ops.extrema import maximum, minimum
 Overlap = Float[Array, " *pairs"]
 BoxMeasure = Callable[[Boxes, Boxes], Overlap]
 
+_LEAST_IOU = 1e-6
+
 
 def pairwise(
     measure: BoxMeasure, a: Float[Array, "... n 4"], b: Float[Array, "... m 4"]
@@ -26,6 +28,12 @@ def pairwise(
 @part
 def iou(a: Boxes, b: Boxes) -> Overlap:
     return _ratio(*_intersection_and_union(a, b))
+
+
+@part
+def log_iou(a: Boxes, b: Boxes) -> Overlap:
+    """1 + ln IoU, so that one minus it is UnitBox's loss, which the first FCOS used."""
+    return 1 + jnp.log(iou(a, b) + _LEAST_IOU)
 
 
 @part

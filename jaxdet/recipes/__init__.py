@@ -2,11 +2,39 @@
 
 from collections.abc import Callable
 
-from jaxdet.recipes.detr_family import detr, detr_tiny, quickstart
+from jaxdet.recipes.dense_family import fcos, fcos_coco, fcos_tiny
+from jaxdet.recipes.detr_family import (
+    deformable_detr,
+    deformable_detr_coco,
+    deformable_detr_tiny,
+    detr,
+    detr_coco,
+    detr_tiny,
+    quickstart,
+)
 from jaxdet.training import Experiment
 
-__all__ = ["RECIPES", "detr", "detr_tiny", "quickstart"]
-
 RECIPES: dict[str, Callable[[], Experiment]] = {
-    recipe.__name__.replace("_", "-"): recipe for recipe in (quickstart, detr, detr_tiny)
+    recipe.__name__.replace("_", "-"): recipe
+    for family in (
+        (quickstart,),
+        (detr, detr_tiny, detr_coco),
+        (deformable_detr, deformable_detr_tiny, deformable_detr_coco),
+        (fcos, fcos_tiny, fcos_coco),
+    )
+    for recipe in family
 }
+
+__all__ = [
+    "RECIPES",
+    "deformable_detr",
+    "deformable_detr_coco",
+    "deformable_detr_tiny",
+    "detr",
+    "detr_coco",
+    "detr_tiny",
+    "fcos",
+    "fcos_coco",
+    "fcos_tiny",
+    "quickstart",
+]

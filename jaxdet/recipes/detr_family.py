@@ -1,9 +1,12 @@
-"""Recipes for DETR. The first line of each docstring is shown by `jaxdet recipes`."""
+"""Recipes for the DETR family. The first line of each docstring is shown by `jaxdet recipes`."""
 
-from jaxdet.backbones import TinyNet
-from jaxdet.data import RandomFlip, RandomResize
-from jaxdet.models import Detr, EncoderDetr
-from jaxdet.training import AdamW, Experiment, Group
+from jaxdet.backbones import ChannelMapper, TinyNet, resnet18
+from jaxdet.data import RandomCrop, RandomFlip, RandomResize
+from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Proposals, RefiningHeads
+from jaxdet.recipes.common import EARLY_LAYERS, on_coco, on_small_data
+from jaxdet.training import AdamW, Experiment, Group, StepDecay
+
+_MULTI_SCALE = (RandomFlip(), RandomCrop(), RandomResize(smallest=480 / 800))
 
 
 def quickstart() -> Experiment:
@@ -30,7 +33,7 @@ def detr() -> Experiment:
                 Group("backbone", ("backbone/*",), rate=0.1),
                 Group("classifier", ("*/classifier/*",), rate=10),
             ),
-            frozen=("backbone/stem/*", "backbone/stage1_*"),
+            frozen=EARLY_LAYERS,
         ),
         batch_size=4,
         epochs=30,
@@ -50,3 +53,61 @@ def detr_tiny() -> Experiment:
         dropout=0.0,
     )
     return quickstart().override({"model": model, "optimizer.learning_rate": 5e-4, "steps": 3000})
+
+
+def detr_coco() -> Experiment:
+    """DETR-R50 with the paper's settings for COCO."""
+    optimizer = AdamW(
+        learning_rate=1e-4,
+        schedule=StepDecay(drops=(200 / 300,)),
+        groups=(Group("backbone", ("backbone/*",), rate=0.1),),
+        frozen=EARLY_LAYERS,
+    )
+    return on_coco(Detr(), optimizer, _MULTI_SCALE, batch_size=64, epochs=300)
+
+
+def deformable_detr() -> Experiment:
+    """A light two-stage Deformable DETR on an ImageNet ResNet-18, for your own small dataset."""
+    model = DeformableDetr(
+        backbone=resnet18(),
+        width=128,
+        heads=4,
+        hidden=512,
+        encoder_layers=1,
+        decoder_layers=3,
+        dropout=0.0,
+        queries=Proposals(count=100),
+        readout=RefiningHeads(),
+    )
+    return on_small_data(model, learning_rate=1e-3)
+
+
+def deformable_detr_tiny() -> Experiment:
+    """A small two-stage Deformable DETR, trained from scratch on the built-in shapes."""
+    model = DeformableDetr(
+        backbone=TinyNet(),
+        neck=ChannelMapper(stages=2, extra=0),
+        width=64,
+        heads=2,
+        hidden=128,
+        encoder_layers=1,
+        decoder_layers=2,
+        dropout=0.0,
+        queries=Proposals(count=20),
+        readout=RefiningHeads(),
+    )
+    return quickstart().override(model=model)
+
+
+def deformable_detr_coco() -> Experiment:
+    """Plain Deformable DETR on ResNet-50, with the paper's settings for COCO."""
+    optimizer = AdamW(
+        learning_rate=2e-4,
+        schedule=StepDecay(drops=(40 / 50,)),
+        groups=(
+            Group("backbone", ("backbone/*",), rate=0.1),
+            Group("sampling", ("*offsets/*",), rate=0.1),
+        ),
+        frozen=EARLY_LAYERS,
+    )
+    return on_coco(DeformableDetr(), optimizer, _MULTI_SCALE, batch_size=32, epochs=50)

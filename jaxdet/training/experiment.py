@@ -8,11 +8,10 @@ from jaxdet import config
 from jaxdet.config import part, require
 from jaxdet.data import RandomFlip, Sizing, Transform
 from jaxdet.detector import Detector
-from jaxdet.training.optimizer import AdamW
+from jaxdet.training.optimizer import AdamW, Optimizer
 
 _LENGTHS = ("steps", "epochs", "minutes")
-_COUNTS = ("image_size", "short_side", "batch_size", "steps", "evaluations", "log_every")
-_MAX_IMAGE_SIZE = 8192
+_COUNTS = ("batch_size", "steps", "evaluations", "log_every")
 
 
 @part
@@ -26,7 +25,7 @@ class Experiment:
     image_size: int = 320
     short_side: int | None = None
     augment: tuple[Transform, ...] = (RandomFlip(),)
-    optimizer: AdamW = AdamW()
+    optimizer: Optimizer = AdamW()
     batch_size: int = 16
     steps: int | None = None
     epochs: float | None = None
@@ -42,7 +41,7 @@ class Experiment:
             len(lengths) == 1, f"Set one of steps, epochs and minutes, not {lengths or 'none'}."
         )
         config.require_positive(self, *_COUNTS, *_LENGTHS)
-        require(self.image_size <= _MAX_IMAGE_SIZE, f"image_size is at most {_MAX_IMAGE_SIZE}.")
+        Sizing(self.image_size, self.short_side)  # checks both
         require(0 <= self.seed < 2**31, f"seed must be from 0 to 2**31 - 1, not {self.seed}.")
         for path, value in config.scalars(self).items():
             require(value >= 0, f"{path} must not be negative, and is {value}.")

@@ -1,11 +1,11 @@
-"""The optimiser, its parameter groups, and learning-rate schedules.
+"""Optimisers and their parameter groups.
 
 Parameters are chosen by shell-style patterns over paths such as `backbone/stem/kernel`.
-A schedule is any function from the run's progress, 0 to 1, to a factor on the learning rate.
 """
 
 import math
-from collections.abc import Callable, Collection
+from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -14,34 +14,7 @@ import optax
 
 from jaxdet.config import part, require, scalar
 from jaxdet.errors import some_of
-
-Schedule = Callable[[float], float]
-
-
-@part
-@dataclass(frozen=True)
-class Cosine:
-    warmup: float = 0.05
-
-    def __call__(self, progress: float) -> float:
-        return _warmed(progress, self.warmup) * (1 + math.cos(math.pi * progress)) / 2
-
-
-@part
-@dataclass(frozen=True)
-class StepDecay:
-    drops: tuple[float, ...] = (2 / 3,)
-    factor: float = 0.1
-    warmup: float = 0.0
-
-    def __call__(self, progress: float) -> float:
-        return _warmed(progress, self.warmup) * self.factor ** sum(
-            progress >= d for d in self.drops
-        )
-
-
-def _warmed(progress: float, warmup: float) -> float:
-    return progress / warmup if progress < warmup else 1.0
+from jaxdet.training.schedules import Cosine, Schedule
 
 
 @part
@@ -55,18 +28,19 @@ class Group:
     decay: float = scalar(1.0)
 
 
-@part
-@dataclass(frozen=True)
-class AdamW:
+class Optimizer(ABC):
     """A parameter belongs to the first group that matches it. A `clip_norm` of 0 clips nothing."""
 
-    learning_rate: float = scalar(1e-4)
-    weight_decay: float = scalar(1e-4)
-    clip_norm: float = scalar(0.1)
-    betas: tuple[float, ...] = (0.9, 0.999)
-    schedule: Schedule = Cosine()
-    groups: tuple[Group, ...] = ()
-    frozen: tuple[str, ...] = ()
+    learning_rate: float
+    weight_decay: float
+    clip_norm: float
+    schedule: Schedule
+    groups: tuple[Group, ...]
+    frozen: tuple[str, ...]
+
+    @abstractmethod
+    def directions(self) -> list[optax.GradientTransformation]:
+        """From gradients to the steps that a learning rate of 1 would subtract."""
 
     def trainable(self, paths: Collection[str]) -> list[str]:
         """The paths that are not frozen. A pattern that matches nothing is taken for a typo."""
@@ -83,20 +57,58 @@ class AdamW:
     def transformation(self, factor: jax.typing.ArrayLike = 1.0) -> optax.GradientTransformation:
         """Acts on a flat dict of parameters. `factor` is the schedule's value."""
 
-        def descend(directions: dict, params: dict) -> dict:
-            updates = {}
-            for path, direction in directions.items():
-                group = next((g for g in self.groups if _matches(path, g.patterns)), Group("", ()))
-                decay = self.weight_decay * group.decay * params[path]
-                updates[path] = -(self.learning_rate * group.rate * factor) * (direction + decay)
-            return updates
+        def descend(directions: dict, _: dict) -> dict:
+            rate = self.learning_rate * factor
+            return {path: -rate * self._group(path).rate * d for path, d in directions.items()}
 
         limit = jax.numpy.where(self.clip_norm > 0, self.clip_norm, math.inf)
         return optax.chain(
-            optax.clip_by_global_norm(limit),
-            optax.scale_by_adam(*self.betas),
-            optax.stateless(descend),
+            optax.clip_by_global_norm(limit), *self.directions(), optax.stateless(descend)
         )
+
+    def _decay(self) -> optax.GradientTransformation:
+        def add(directions: dict, params: dict) -> dict:
+            return {
+                path: direction + self.weight_decay * self._group(path).decay * params[path]
+                for path, direction in directions.items()
+            }
+
+        return optax.stateless(add)
+
+    def _group(self, path: str) -> Group:
+        return next((g for g in self.groups if _matches(path, g.patterns)), Group("", ()))
+
+
+@part
+@dataclass(frozen=True)
+class AdamW(Optimizer):
+    learning_rate: float = scalar(1e-4)
+    weight_decay: float = scalar(1e-4)
+    clip_norm: float = scalar(0.1)
+    betas: tuple[float, ...] = (0.9, 0.999)
+    schedule: Schedule = Cosine()
+    groups: tuple[Group, ...] = ()
+    frozen: tuple[str, ...] = ()
+
+    def directions(self) -> list[optax.GradientTransformation]:
+        return [optax.scale_by_adam(*self.betas), self._decay()]
+
+
+@part
+@dataclass(frozen=True)
+class Sgd(Optimizer):
+    """As in PyTorch, weight decay joins the gradient before the momentum."""
+
+    learning_rate: float = scalar(0.01)
+    weight_decay: float = scalar(1e-4)
+    clip_norm: float = scalar(0.0)
+    momentum: float = scalar(0.9)
+    schedule: Schedule = Cosine()
+    groups: tuple[Group, ...] = ()
+    frozen: tuple[str, ...] = ()
+
+    def directions(self) -> list[optax.GradientTransformation]:
+        return [self._decay(), optax.trace(self.momentum)]
 
 
 def _matches(path: str, patterns: tuple[str, ...]) -> bool:

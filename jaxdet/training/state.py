@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array
 
 from jaxdet.structures import Variables
-from jaxdet.training.optimizer import AdamW
+from jaxdet.training.optimizer import Optimizer
 
 
 class State(NamedTuple):
@@ -22,7 +22,7 @@ class State(NamedTuple):
 
     @classmethod
     def create(
-        cls, variables: Variables, optimizer: AdamW, moments: dict[str, Any] | None = None
+        cls, variables: Variables, optimizer: Optimizer, moments: dict[str, Any] | None = None
     ) -> "State":
         """On the host. `moments` continues an earlier state's optimiser."""
         frozen = flatten_dict(variables["params"], sep="/")

@@ -12,7 +12,7 @@ from jaxdet import config, parallel
 from jaxdet.detector import Detector
 from jaxdet.structures import Images, Losses, Targets
 from jaxdet.training.experiment import Experiment
-from jaxdet.training.optimizer import AdamW
+from jaxdet.training.optimizer import Optimizer
 from jaxdet.training.state import State
 
 
@@ -39,7 +39,7 @@ class Report(NamedTuple):
 
 def train_step(
     model: Detector,
-    optimizer: AdamW,
+    optimizer: Optimizer,
     state: State,
     scalars: Scalars,
     images: Images,

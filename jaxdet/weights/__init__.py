@@ -1,7 +1,7 @@
 """Published checkpoints, read without PyTorch into our parameter trees."""
 
 from jaxdet.errors import UserError
-from jaxdet.weights import detr, resnet
+from jaxdet.weights import deformable_detr, detr, resnet
 from jaxdet.weights.hub import Download, download
 from jaxdet.weights.pretrained import Pretrained, initial_variables
 
@@ -12,9 +12,12 @@ def convert(files: Download) -> Pretrained:
     kind = str(files.config.get("model_type") or files.config.get("architecture"))
     if kind == "detr":
         return detr.convert(files)
+    if kind == "deformable_detr":
+        return deformable_detr.convert(files)
     if kind.removeprefix("resnet") in ("", "18", "34", "50", "101", "152"):
         return resnet.convert(files)
     raise UserError(
         f"{files.source}: config.json describes a '{kind}' model. "
-        "Give a DETR in transformers' format, or a plain ResNet in timm's or transformers'."
+        "Give a DETR or a Deformable DETR in transformers' format, "
+        "or a plain ResNet in timm's or transformers'."
     )

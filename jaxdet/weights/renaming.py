@@ -36,10 +36,10 @@ def _module_path(module: str, rules: Rules) -> str | None:
 def _variable(path: str, leaf: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
     if path.startswith("backbone/") and path.endswith("/norm"):
         return f"constants/{path}/{_STATISTICS[leaf]}", tensor
-    if path.endswith("_positions"):
+    if path.endswith(("_positions", "/embeddings")):
         return f"params/{path}", tensor
     if tensor.ndim == 1:
         return f"params/{path}/{_STATISTICS[leaf]}", tensor
-    if path.startswith("backbone/"):
+    if tensor.ndim == 4 and path != "projection":  # DETR's one convolution is our dense layer
         return f"params/{path}/kernel", tensor.transpose(2, 3, 1, 0)
     return f"params/{path}/kernel", tensor.reshape(len(tensor), -1).T

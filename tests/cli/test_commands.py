@@ -53,6 +53,17 @@ def test_evaluate_predict_and_score_agree_with_training(
     assert (scored["AP"], scored["AR100"]) == pytest.approx((evaluated["AP"], evaluated["AR100"]))
 
 
+def test_a_trained_model_takes_another_decoding(trained_run, coco_folder, tmp_path, jaxdet_command):
+    predict = "predict", trained_run.path, coco_folder / "val/1.png", "--threshold", 0
+    changes = "--set", "model.decode=Nms", "--set", "model.decode.count=3"
+    assert jaxdet_command(*predict, *changes, "--out", tmp_path / "found.json")[0] == 0
+    assert len(json.loads((tmp_path / "found.json").read_text())) == 3
+    evaluate = "evaluate", trained_run.path, "--data", coco_folder
+    for change, message in {"model.width=8": "takes only", "image_size=0": "above 0"}.items():
+        status, _, error = jaxdet_command(*evaluate, "--set", change)
+        assert status == 2 and message in error
+
+
 def test_an_experiment_file_with_a_custom_part(coco_folder, tmp_path, jaxdet_command):
     file, run = tmp_path / "mine.py", tmp_path / "run"
     file.write_text(CUSTOM)

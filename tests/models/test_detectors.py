@@ -6,10 +6,18 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from jaxdet import backbones
-from jaxdet.matching import Predictions
-from jaxdet.models import Detr, EncoderDetr, TopK
+from jaxdet.losses import focal_set_loss
+from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Fcos, Proposals, RefiningHeads, TopK
 from jaxdet.structures import Images
-from tests.helpers import TINY_BACKBONE, assert_trees_close, random_batch, tiny_detr, variables_of
+from tests.helpers import (
+    TINY_BACKBONE,
+    assert_trees_close,
+    random_batch,
+    tiny_deformable,
+    tiny_detr,
+    tiny_fcos,
+    variables_of,
+)
 
 SMALL_RESNET = backbones.ResNet(depths=(1, 1), widths=(4, 8))
 MODELS = {
@@ -17,25 +25,53 @@ MODELS = {
     "encoder": EncoderDetr(
         num_classes=3, backbone=TINY_BACKBONE, width=16, hidden=16, decode=TopK(20)
     ),
+    "deformable": tiny_deformable(),
+    # More queries than the small image has tokens.
+    "two-stage": tiny_deformable(queries=Proposals(900), readout=RefiningHeads(), decode=TopK(20)),
+    "fcos": tiny_fcos(),
+    "fcos-set": tiny_fcos(criterion=focal_set_loss(), decode=TopK(20)),
 }
 
 
-@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
-def test_detections_depend_on_neither_canvas_nor_batchmates(model):
-    detect = jax.jit(partial(model.apply, variables_of(model), method="detect"))
+@pytest.fixture(scope="module", params=MODELS.values(), ids=MODELS)
+def model_and_variables(request):
+    """No weight is left at zero, where it would hide a fault."""
+    rng, variables = np.random.default_rng(0), variables_of(request.param)
+    noisy = jax.tree.map(lambda x: x + 0.05 * rng.standard_normal(x.shape, x.dtype), variables)
+    return request.param, noisy
+
+
+def test_detections_and_losses_depend_on_neither_canvas_nor_batchmates(model_and_variables):
+    model, variables = model_and_variables
+
+    @jax.jit
+    def first_image(images, targets):
+        found = model.apply(variables, images, method="detect")
+        alone = jax.tree.map(lambda x: x[:1], (images, targets))
+        losses = model.apply(variables, *alone, False, method="loss")
+        return jax.tree.map(lambda x: x[0], found), losses.values
+
     pixels = np.random.default_rng(0).integers(256, size=(2, 64, 96, 3), dtype=np.uint8)
-    alone = detect(Images(pixels[:1, :21, :45], np.array([[21, 45]])))
-    together = detect(Images(pixels, np.array([[21, 45], [64, 96]])))
-    assert_trees_close(jax.tree.map(lambda x: x[:1], together), alone, atol=1e-4)
+    _, targets = random_batch([3, 1], side=21)
+    alone = first_image(Images(pixels[:1, :21, :45], np.array([[21, 45]])), targets)
+    together = first_image(Images(pixels, np.array([[21, 45], [64, 96]])), targets)
+    assert alone[0].valid.all()
+    assert_trees_close(together, alone, atol=1e-4, rtol=1e-5)
 
 
-@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
-def test_a_batch_without_objects_has_finite_gradients(model):
+def test_a_batch_without_objects_learns_only_background(model_and_variables):
+    model, variables = model_and_variables
+    images, targets = random_batch([0, 0])
+    targets.boxes[:], targets.labels[:] = np.nan, 99
+
     def loss(variables):
-        return model.apply(variables, *random_batch([0, 0]), True, method="loss").total
+        losses = model.apply(variables, images, targets, True, method="loss")
+        return losses.total, {name: term.value for name, term in losses.terms.items()}
 
-    gradients = jax.tree.leaves(jax.jit(jax.grad(loss))(variables_of(model)))
+    gradients, terms = jax.jit(jax.grad(loss, has_aux=True))(variables)
+    gradients = jax.tree.leaves(gradients)
     assert all(np.isfinite(g).all() for g in gradients) and any(g.any() for g in gradients)
+    assert all((value > 0) == name.endswith("class") for name, value in terms.items())
 
 
 def test_dropout_acts_only_in_training():
@@ -65,13 +101,14 @@ def test_resnets_have_torchvisions_parameter_counts(backbone, published, feature
     assert count_parameters(backbone(), random_batch([0])[0]) == published - imagenet_classifier
 
 
-def test_the_default_detr_has_the_papers_41_million_parameters():
-    assert count_parameters(Detr(num_classes=91), random_batch([0])[0]) // 10**6 == 41
-
-
-def test_top_k_ranks_pairs_and_is_clamped():
-    logits = np.array([[[0.0, 3], [2, 1], [9, 9]]], np.float32)
-    boxes = np.arange(12, dtype=np.float32).reshape(1, 3, 4)
-    found = TopK(100)(Predictions(boxes, logits, valid=np.array([[True, True, False]])))
-    assert found.labels[found.valid].tolist() == [1, 0, 1, 0]
-    assert found.boxes[found.valid][:, 0].tolist() == [0, 4, 4, 0]
+@pytest.mark.parametrize(
+    ("model", "millions"),
+    [
+        (Detr(num_classes=91), 41),
+        (DeformableDetr(num_classes=91), 40),
+        (DeformableDetr(num_classes=91, queries=Proposals(), readout=RefiningHeads()), 41),
+        (Fcos(num_classes=91), 32),
+    ],
+)
+def test_default_models_have_the_papers_parameter_counts(model, millions):
+    assert count_parameters(model, random_batch([0])[0]) // 10**6 == millions

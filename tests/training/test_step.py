@@ -7,7 +7,7 @@ import pytest
 
 from jaxdet import parallel
 from jaxdet.errors import UserError
-from jaxdet.training import AdamW, Cosine, Experiment, Group, StepDecay
+from jaxdet.training import AdamW, ConstantWarmup, Cosine, Experiment, Group, Sgd, StepDecay
 from jaxdet.training.state import State
 from jaxdet.training.step import Scalars, train_step
 from tests.helpers import assert_trees_close, random_batch, tiny_detr, variables_of
@@ -108,6 +108,20 @@ def test_groups_and_clipping_agree_with_optax_adamw():
     assert_trees_close(*results, rtol=1e-6)
 
 
+def test_sgd_follows_pytorchs_formula():
+    groups = (Group("biases", ("*/bias",), rate=2, decay=0),)
+    transformation = Sgd(0.1, 0.01, groups=groups).transformation(0.5)
+    params = {"a/kernel": np.float32(3), "a/bias": np.float32(3)}
+    moments = transformation.init(params)
+    expected, velocity = np.array([3.0, 3.0]), 0
+    for gradient in (5.0, -1.0, 2.0):
+        updates, moments = transformation.update(dict.fromkeys(params, gradient), moments, params)
+        params = optax.apply_updates(params, updates)
+        velocity = 0.9 * velocity + gradient + [0.01, 0] * expected
+        expected = expected - [0.05, 0.1] * velocity
+    assert [params["a/kernel"], params["a/bias"]] == pytest.approx(expected)
+
+
 def test_a_pattern_that_matches_nothing_is_refused():
     with pytest.raises(UserError, match=r"'bakbone/.*' matches no parameter.*backbone/stem"):
         AdamW(frozen=("bakbone/*",)).trainable(["backbone/stem/kernel"])
@@ -117,3 +131,5 @@ def test_schedules():
     assert [Cosine(warmup=0)(p) for p in (0, 0.5, 1)] == pytest.approx([1, 0.5, 0])
     decay = StepDecay(drops=(0.5, 0.9), warmup=0.2)
     assert [decay(p) for p in (0.1, 0.3, 0.6, 0.95)] == pytest.approx([0.5, 1, 0.1, 0.01])
+    warmed = ConstantWarmup(StepDecay(drops=(0.5,)), warmup=0.2, factor=0.25)
+    assert [warmed(p) for p in (0.1, 0.3, 0.6)] == pytest.approx([0.25, 1, 0.1])

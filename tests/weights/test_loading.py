@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
@@ -9,12 +7,11 @@ from jaxdet import weights
 from jaxdet.backbones import ResNet
 from jaxdet.data import Category, Sizing
 from jaxdet.errors import UserError
-from tests.helpers import tiny_detr, write_json
-from tests.reference import seeded_tensor
-from tests.weights.test_transformers_parity import FIXTURES, checkpoint
+from tests.helpers import recorded, tiny_detr, write_json
+from tests.weights.parity import checkpoint, seeded_tensors
 
-RECORDED = json.loads((FIXTURES / "detr_basic.json").read_text())
-TENSORS = {name: seeded_tensor(name, shape) for name, shape in RECORDED["shapes"].items()}
+RECORDED = recorded("detr_basic")
+TENSORS = seeded_tensors(RECORDED)
 BACKBONE = ResNet(depths=(1, 2, 1, 1), widths=(8, 12, 16, 24), bottleneck=False)
 
 

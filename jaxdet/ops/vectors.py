@@ -1,4 +1,4 @@
-"""The solvers' inner steps on one vector, in forms that compile to SIMD loops.
+"""The inner steps of matchers and NMS on one vector, in forms that compile to SIMD loops.
 
 XLA vectorises a CPU reduction only if it is over integers and has several results. So floats are
 compared through their bits, and reductions come in groups; `argmin` is five times slower.

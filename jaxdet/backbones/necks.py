@@ -1,0 +1,76 @@
+"""From a backbone's stages to a pyramid of one width."""
+
+from abc import ABC, abstractmethod
+
+import flax.linen as nn
+
+from jaxdet.config import part, require, require_positive
+from jaxdet.layers.convolution import Conv
+from jaxdet.layers.features import FeatureMap
+from jaxdet.layers.norms import GroupNorm
+
+_MAX_EXTRA_LEVELS = 8
+
+
+class Neck(nn.Module, ABC):
+    """Takes the backbone's last `stages`, and adds `extra` levels, each half as fine."""
+
+    stages: int = 3
+    extra: int = 0
+
+    def __post_init__(self) -> None:
+        require_positive(self, "stages")
+        fits = 0 <= self.extra <= _MAX_EXTRA_LEVELS
+        require(fits, f"neck.extra must be from 0 to {_MAX_EXTRA_LEVELS}, not {self.extra}.")
+        super().__post_init__()
+
+    @abstractmethod
+    def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
+        """Levels from fine to coarse."""
+
+    def last(self, stages: list[FeatureMap]) -> list[FeatureMap]:
+        message = f"neck.stages is {self.stages}, but the backbone has only {len(stages)}."
+        require(self.stages <= len(stages), message)
+        return stages[-self.stages :]
+
+
+@part
+class Fpn(Neck):
+    """A feature pyramid network, in which each level also receives the coarser ones."""
+
+    extra: int = 2
+
+    @nn.compact
+    def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
+        merged = [Conv(width, 1, name=f"lateral{i}")(x) for i, x in enumerate(self.last(stages))]
+        for index in reversed(range(len(merged) - 1)):
+            merged[index] = _add_enlarged(merged[index], merged[index + 1])
+        levels = [Conv(width, 3, name=f"level{i}")(x) for i, x in enumerate(merged)]
+        for index in range(self.extra):
+            source = levels[-1].map(nn.relu) if index else levels[-1]
+            levels.append(Conv(width, 3, 2, name=f"level{len(levels)}")(source))
+        return levels
+
+
+@part
+class ChannelMapper(Neck):
+    """Projects and normalises each stage, and leaves their mixing to a transformer."""
+
+    extra: int = 1
+
+    @nn.compact
+    def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
+        def level(index: int, x: FeatureMap, size: int, stride: int) -> FeatureMap:
+            conv = Conv(width, size, stride, nn.initializers.xavier_uniform(), name=f"level{index}")
+            return GroupNorm(name=f"norm{index}")(conv(x))
+
+        levels = [level(index, x, 1, 1) for index, x in enumerate(self.last(stages))]
+        for index in range(self.extra):
+            levels.append(level(len(levels), levels[-1] if index else stages[-1], 3, 2))
+        return levels
+
+
+def _add_enlarged(fine: FeatureMap, coarse: FeatureMap) -> FeatureMap:
+    factor, (_, height, width, _) = coarse.stride // fine.stride, fine.values.shape
+    enlarged = coarse.values.repeat(factor, axis=1).repeat(factor, axis=2)
+    return fine.with_values(fine.values + enlarged[:, :height, :width])

@@ -1,0 +1,99 @@
+"""What transformers' checkpoints of the DETR family share, under old and new tensor names."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from jaxdet.data import Category, Sizing
+from jaxdet.detector import Detector
+from jaxdet.errors import UserError
+from jaxdet.layers.features import IMAGENET_MEAN, IMAGENET_STD
+from jaxdet.weights import resnet
+from jaxdet.weights.hub import Download
+from jaxdet.weights.pretrained import Pretrained
+from jaxdet.weights.renaming import Rules
+
+_LAYER, _OUR_LAYER = r"model\.(encoder|decoder)\.layers\.(\d+)\.", r"\1/layer\2/"
+_ATTENTIONS = {"self_attn": "self_attention", "encoder_attn": "cross_attention"}
+_PROJECTIONS = {
+    "q_proj": "query",
+    "k_proj": "key",
+    "(?:v|value)_proj": "value",
+    "(?:o|out|output)_proj": "output",
+    "sampling_offsets": "offsets",
+    "attention_weights": "weights",
+}
+RULES: Rules = [
+    *resnet.rules(r"model\.backbone\.(?:conv_encoder\.)?model\."),
+    *(
+        (rf"{_LAYER}{attention}\.{projection}", f"{_OUR_LAYER}{ours}/{our_projection}")
+        for attention, ours in _ATTENTIONS.items()
+        for projection, our_projection in _PROJECTIONS.items()
+    ),
+    *(
+        (f"{_LAYER}{theirs}_layer_norm", f"{_OUR_LAYER}{ours}_norm")
+        for theirs, ours in _ATTENTIONS.items()
+    ),
+    (_LAYER + r"(?:mlp\.)?fc1", _OUR_LAYER + "mlp/layer0"),
+    (_LAYER + r"(?:mlp\.)?fc2", _OUR_LAYER + "mlp/layer1"),
+    (_LAYER + "final_layer_norm", _OUR_LAYER + "mlp_norm"),
+]
+_DEFAULT_SIZE = {"shortest_edge": 800, "longest_edge": 1333}
+
+
+def model_settings(files: Download, variables: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    config, source = files.config, files.source
+    supported = {
+        "dilation": False,
+        "position_embedding_type": "sine",
+        "activation_function": "relu",
+        "decoder_attention_heads": config.get("encoder_attention_heads"),
+        "decoder_ffn_dim": config.get("encoder_ffn_dim"),
+        "decoder_n_points": config.get("encoder_n_points"),
+    }
+    resnet.check_settings(config, supported, source)
+    return {
+        "backbone": resnet.architecture(variables, config.get("backbone_config") or {}, source),
+        "width": config["d_model"],
+        "heads": config["encoder_attention_heads"],
+        "hidden": config["encoder_ffn_dim"],
+        "encoder_layers": config["encoder_layers"],
+        "decoder_layers": config["decoder_layers"],
+    }
+
+
+@contextmanager
+def expecting(architecture: str, source: str) -> Iterator[None]:
+    """Explains a missing setting or tensor."""
+    try:
+        yield
+    except KeyError as error:
+        raise UserError(f"{source} lacks {error}. Give a {architecture} checkpoint.") from None
+
+
+def whole_detector(
+    files: Download, variables: dict[str, np.ndarray], model: Detector
+) -> Pretrained:
+    names, sizing = files.config.get("id2label", {}), _sizing(files.preprocessing, files.source)
+    classes = (Category(names.get(str(id), f"LABEL_{id}"), id) for id in range(model.num_classes))
+    return Pretrained(files.source, variables, tuple(classes), model, sizing)
+
+
+def _sizing(preprocessing: dict[str, Any], source: str) -> Sizing:
+    supported = {"image_mean": list(IMAGENET_MEAN), "image_std": list(IMAGENET_STD)}
+    resnet.check_settings(
+        preprocessing, supported | {"do_normalize": True, "do_resize": True}, source
+    )
+    match preprocessing.get("size", _DEFAULT_SIZE):
+        case int(short):
+            return Sizing(preprocessing.get("max_size") or _DEFAULT_SIZE["longest_edge"], short)
+        case {"shortest_edge": int(short), "longest_edge": int(long)}:
+            return Sizing(long, short)
+        case {"max_height": int(height), "max_width": int(width)} if height == width:
+            return Sizing(height)
+    raise UserError(
+        f"{source}: preprocessor_config.json has size {preprocessing['size']}. "
+        "Only resizing that keeps the shape is supported: give shortest_edge and longest_edge."
+    )

@@ -1,0 +1,198 @@
+"""Whole training steps of the papers' models, beside transformers and torchvision.
+
+Both sides start from the same weights, and are checked to give the same loss.
+"""
+
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import timm
+import torch
+import torchvision
+import transformers as hf
+from flax.traverse_util import unflatten_dict
+
+from benchmarks.common import (
+    CLASSES,
+    SLOTS,
+    cpu_info,
+    median_seconds,
+    print_header,
+    print_row,
+    random_boxes,
+    seconds,
+    tensor,
+    torch_device,
+)
+from jaxdet import Experiment, config, ops, parallel, weights
+from jaxdet.detector import Detector
+from jaxdet.layers.features import FeatureMap
+from jaxdet.recipes.common import EARLY_LAYERS
+from jaxdet.structures import Images, Targets, Variables
+from jaxdet.training import AdamW
+from jaxdet.training.state import State
+from jaxdet.training.step import Scalars, train_step
+from jaxdet.weights.fcos import from_torchvision
+
+BATCH, SIZE, OBJECTS = 2, (384, 512), 7
+OPTIMIZER = AdamW(learning_rate=1e-5, frozen=EARLY_LAYERS)
+
+
+class Pair(NamedTuple):
+    ours: Detector
+    variables: Variables
+    theirs: torch.nn.Module
+    their_loss: Callable[[], torch.Tensor]
+
+
+def imagenet_weights() -> dict:
+    return timm.create_model("resnet50.tv_in1k", pretrained=True).state_dict()
+
+
+def transformers_pair(theirs: hf.PreTrainedModel, images: Images, targets: Targets) -> Pair:
+    with tempfile.TemporaryDirectory() as folder:
+        theirs.save_pretrained(folder)
+        found = weights.convert(weights.download(folder))
+    pixels = tensor(FeatureMap.of(images).values).permute(0, 3, 1, 2)
+    boxes = ops.xyxy_to_cxcywh(targets.boxes / ops.extent(images.sizes))
+    labels = [
+        {"class_labels": tensor(own_labels[:OBJECTS]).long(), "boxes": tensor(own[:OBJECTS])}
+        for own, own_labels in zip(boxes, targets.labels, strict=True)
+    ]
+    return Pair(
+        found.model.clone(dropout=theirs.config.dropout),
+        unflatten_dict(found.variables, sep="/"),
+        theirs,
+        lambda: theirs(pixel_values=pixels, labels=labels).loss,
+    )
+
+
+def detr(images: Images, targets: Targets) -> Pair:
+    theirs = hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50", dropout=0.0)
+    return transformers_pair(theirs, images, targets)
+
+
+def deformable_detr(images: Images, targets: Targets, dropout: float = 0.0) -> Pair:
+    rates = dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), dropout)
+    theirs = hf.DeformableDetrForObjectDetection(
+        hf.DeformableDetrConfig(num_labels=CLASSES, **rates)
+    )
+    assert not theirs.model.backbone.model.load_state_dict(imagenet_weights(), strict=False)[0]
+    pair = transformers_pair(theirs, images, targets)
+    their_weights = {f"criterion.{kind}.class.weight": 1.0 for kind in ("costs", "losses")}
+    return pair._replace(ours=config.override(pair.ours, their_weights))
+
+
+def fcos(images: Images, targets: Targets) -> Pair:
+    detection = torchvision.models.detection
+    body = torchvision.models.resnet50(norm_layer=torchvision.ops.FrozenBatchNorm2d)
+    body.load_state_dict(imagenet_weights())
+    extra = torchvision.ops.feature_pyramid_network.LastLevelP6P7(256, 256)
+    stages = {"layer2": "0", "layer3": "1", "layer4": "2"}
+    backbone = detection.backbone_utils.BackboneWithFPN(body, stages, [512, 1024, 2048], 256, extra)
+    theirs = detection.FCOS(backbone, CLASSES, *SIZE)
+    pixels = list(tensor(images.pixels).permute(0, 3, 1, 2) / 255)
+    wanted = [
+        {"labels": tensor(own_labels[:OBJECTS]).long(), "boxes": tensor(own[:OBJECTS])}
+        for own, own_labels in zip(targets.boxes, targets.labels, strict=True)
+    ]
+    tensors = {name: values.numpy().copy() for name, values in theirs.state_dict().items()}
+    return Pair(*from_torchvision(tensors), theirs, lambda: sum(theirs(pixels, wanted).values()))
+
+
+def check_losses(pair: Pair, images: Images, targets: Targets) -> None:
+    """On the last layer alone: transformers' DETR changes its network when it scores the others."""
+    ours, is_transformer = pair.ours, isinstance(pair.theirs, hf.PreTrainedModel)
+    if is_transformer:
+        ours = config.override(ours, {"criterion.auxiliary": False})
+    pair.theirs.train(not is_transformer)
+    loss = jax.jit(partial(ours.apply, train=False, method="loss"))(pair.variables, images, targets)
+    with torch.no_grad():
+        np.testing.assert_allclose(
+            loss.total, pair.their_loss().item(), rtol=1e-2 if torch_device() == "cuda" else 1e-3
+        )
+    if is_transformer:
+        pair.theirs.train().config.auxiliary_loss = True
+
+
+def our_step(pair: Pair, images: Images, targets: Targets) -> Callable[[], Any]:
+    """The trainer's own step."""
+    devices = parallel.Devices.sharing(1)
+    state = devices.replicate(State.create(pair.variables, OPTIMIZER))
+    scalars = devices.repeat(Scalars.of(Experiment(pair.ours, optimizer=OPTIMIZER, steps=1)))
+    step = devices.map(partial(train_step, pair.ours, OPTIMIZER), donate=(0,))
+
+    def call() -> Any:
+        nonlocal state
+        state, report = step(state, scalars, *devices.split((images, targets)))
+        assert report.applied.all()
+        return state
+
+    return call
+
+
+def their_steps(pair: Pair) -> dict[str, Callable[[], None]]:
+    """With a fused optimiser, and in bfloat16 too where the hardware has it."""
+    for name, parameter in pair.theirs.named_parameters():
+        in_resnet = "backbone" in name and "fpn" not in name
+        parameter.requires_grad_(not in_resnet or any(f"layer{n}" in name for n in "234"))
+    trainable = [parameter for parameter in pair.theirs.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(trainable, OPTIMIZER.learning_rate, fused=True)
+
+    def call(bfloat16: bool) -> None:
+        with torch.autocast(torch_device(), torch.bfloat16, enabled=bfloat16):
+            loss = pair.their_loss()
+        optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(trainable, OPTIMIZER.clip_norm)
+        optimizer.step()
+        trainable[-1].sum().item()  # waits for the device
+
+    calls = {"float32": partial(call, False)}
+    if torch_device() == "cuda" or "bf16" in cpu_info():
+        calls["bfloat16"] = partial(call, True)
+    return calls
+
+
+MODELS = {
+    "DETR": detr,
+    "Deformable DETR": deformable_detr,
+    "Deformable DETR, dropout 0.1": partial(deformable_detr, dropout=0.1),
+    "FCOS": fcos,
+}
+
+
+def run(rng: np.random.Generator) -> None:
+    hf.logging.set_verbosity_error()
+    hf.logging.disable_progress_bar()
+    pixels = rng.integers(256, size=(BATCH, *SIZE, 3), dtype=np.uint8)
+    boxes = random_boxes(rng, BATCH, SLOTS) * np.array(SIZE[::-1] * 2, np.float32)
+    valid = np.tile(np.arange(SLOTS) < OBJECTS, (BATCH, 1))
+    batch = (
+        Images(pixels, np.array([SIZE] * BATCH)),
+        Targets(boxes, rng.integers(CLASSES, size=valid.shape), valid),
+    )
+    print_header(
+        "Training step", "jaxdet's first, s", "jaxdet, s", "Peer, s", "Peer's precision", "Ratio"
+    )
+    for name, build in MODELS.items():
+        pair = build(*batch)
+        pair.theirs.to(torch_device(), memory_format=torch.channels_last)
+        check_losses(pair, *batch)
+        calls = {"ours": our_step(pair, *batch), **their_steps(pair)}
+        first = seconds(calls["ours"])
+        median_seconds(calls, rounds=1, repeats=1)
+        times = median_seconds(calls, rounds=3, repeats=2)
+        ours, best = times.pop("ours"), min(times, key=times.get)
+        print_row(
+            name,
+            f"{first:.0f}",
+            f"{ours:.2f}",
+            f"{times[best]:.2f}",
+            best,
+            f"{times[best] / ours:.2f}x",
+        )

@@ -1,0 +1,52 @@
+"""Each family goes through the trainer, a run folder and `predict`, on wide images."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+import jaxdet
+from jaxdet import ops
+from jaxdet.losses import focal_set_loss
+from jaxdet.models import Proposals, RefiningHeads, TopK
+from jaxdet.training import AdamW, Experiment, Sgd
+from tests.helpers import CATEGORIES, coco_document, tiny_deformable, tiny_fcos, write_json
+
+BOXES = [(250, 20, 330, 80), (40, 60, 100, 120), (150, 10, 210, 70), (300, 56, 370, 116)]
+ADAM = AdamW(learning_rate=5e-3)
+CASES = {
+    "two-stage": (tiny_deformable(queries=Proposals(4), readout=RefiningHeads()), ADAM),
+    "fcos": (tiny_fcos(), Sgd(learning_rate=0.05, clip_norm=1)),
+    "fcos-set": (tiny_fcos(criterion=focal_set_loss(), decode=TopK()), ADAM),
+}
+
+
+@pytest.fixture(scope="module")
+def wide_images(tmp_path_factory):
+    """128 x 384, so that the model sees 64 x 192 on a larger canvas."""
+    folder = tmp_path_factory.mktemp("wide")
+    objects = [
+        (i, 0, [x, y, right - x, bottom - y]) for i, (x, y, right, bottom) in enumerate(BOXES)
+    ]
+    document = coco_document(objects, CATEGORIES[:1], len(BOXES))
+    for split in ("train", "val"):
+        (folder / split).mkdir()
+        for entry, box in zip(document["images"], BOXES, strict=True):
+            entry.update(width=384, height=128)
+            image = Image.new("RGB", (384, 128))
+            ImageDraw.Draw(image).rectangle(box, "red")
+            image.save(folder / split / entry["file_name"])
+        write_json(folder / "annotations" / f"instances_{split}.json", document)
+    return folder
+
+
+@pytest.mark.parametrize(("model", "optimizer"), CASES.values(), ids=CASES)
+def test_off_centre_boxes_are_learned_where_they_are(
+    model, optimizer, wide_images, tmp_path, use_devices
+):
+    use_devices(1)
+    settings = {"image_size": 192, "augment": (), "batch_size": 4, "steps": 250, "evaluations": 1}
+    run = jaxdet.train(
+        Experiment(model, str(wide_images), optimizer=optimizer, **settings), tmp_path
+    )
+    found = jaxdet.load(run).predict(wide_images / "val", threshold=0)
+    assert ops.iou(np.array([image.boxes[0] for image in found]), np.array(BOXES)).min() > 0.7
