@@ -1,5 +1,6 @@
 """Feature maps that know where their image ends."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -50,3 +51,13 @@ def join_levels(
 ) -> Shaped[Array, "batch cells *rest"]:
     """The cells of all levels in one list, level by level and row by row."""
     return jnp.concatenate([x.reshape(len(x), -1, *x.shape[3:]) for x in levels], axis=1)
+
+
+def for_each_cell(
+    per_level: Shaped[Array, "levels *rest"], shapes: Sequence[tuple[int, ...]]
+) -> Shaped[Array, "cells *rest"]:
+    """Repeats each level's entry for its cells, in the order of `join_levels`."""
+    pairs = zip(per_level, shapes, strict=True)
+    return jnp.concatenate(
+        [jnp.broadcast_to(x, (math.prod(shape), *x.shape)) for x, shape in pairs]
+    )

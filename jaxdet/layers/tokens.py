@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxdet.layers.features import FeatureMap, join_levels
+from jaxdet.layers.features import FeatureMap, for_each_cell, join_levels
 from jaxdet.layers.positions import cell_grid, sine_positions
 
 Vectors = Float[Array, "batch tokens width"]
@@ -17,14 +17,6 @@ class Pyramid(NamedTuple):
 
     shapes: tuple[tuple[int, int], ...]
     filled: Float[Array, "batch levels 2"]
-
-    def for_each_token(self, per_level: Float[Array, "levels ..."]) -> Float[Array, "tokens ..."]:
-        return jnp.concatenate(
-            [
-                jnp.broadcast_to(value, (height * width, *value.shape))
-                for value, (height, width) in zip(per_level, self.shapes, strict=True)
-            ]
-        )
 
 
 class Tokens(NamedTuple):
@@ -56,7 +48,7 @@ class Tokens(NamedTuple):
         positions = join_levels([sine_positions(x, within=0.5) for x in levels])
         return cls(
             join_levels([x.values for x in levels]),
-            positions + pyramid.for_each_token(level_positions),
+            positions + for_each_cell(level_positions, shapes),
             join_levels([x.valid for x in levels]),
             join_levels([cell_grid(x) / x.sizes[:, None, None, ::-1] for x in levels]),
             pyramid,

@@ -1,11 +1,13 @@
-"""3x3 convolution at stride 1 with a quarter of the multiplications (Lavin and Gray, 2016).
+"""3x3 convolution at stride 1 with far fewer multiplications (Lavin and Gray, 2016).
 
-Each 4x4 tile of the output comes from a 6x6 tile of the input. Every transform is one matrix
-product, which XLA runs far better on a CPU than many small sums. The error is about 1e-5 of the
-largest output.
+Each tile of the output comes from a tile of the input that is two cells larger. Every transform is
+one matrix product, which XLA runs far better on a CPU than many small sums. The tiles of all the
+maps that share a kernel go through those products together. The error is about 1e-5 of the largest
+output.
 """
 
 import math
+from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,64 +15,96 @@ from jaxtyping import Array, Float
 
 Maps = Float[Array, "batch height width channels"]
 Kernel = Float[Array, "3 3 inputs outputs"]
+Tiles = Float[Array, "places tiles channels"]
 
-_TILE = 4
 # Below any of these, the transforms cost more than they save.
-_MIN_TILES, _MIN_CHANNELS, _MIN_WORK = 12, 64, 2**19
-
-# Evaluation at, and interpolation from, the points 0, 1, -1, 2, -2 and infinity.
-_INPUT = np.array([
-    [4, 0, -5, 0, 1, 0],
-    [0, -4, -4, 1, 1, 0],
-    [0, 4, -4, -1, 1, 0],
-    [0, -2, -1, 2, 1, 0],
-    [0, 2, -1, -2, 1, 0],
-    [0, 4, 0, -5, 0, 1],
-])  # fmt: skip
-_KERNEL = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
-_OUTPUT = np.array([
-    [1, 1, 1, 1, 1, 0],
-    [0, 1, -1, 2, -2, 0],
-    [0, 1, 1, 4, 4, 0],
-    [0, 1, -1, 8, -8, 1],
-])  # fmt: skip
+_MIN_CELLS, _MIN_CHANNELS, _MIN_WORK = 64, 64, 2**23
+# On few cells the kernel's transform dominates, and that of small tiles is cheaper.
+_MIN_CELLS_FOR_LARGE_TILES = 256
 
 
-def pays_off(x: Maps, kernel: Array, stride: int) -> bool:
+@dataclass(frozen=True)
+class Winograd:
+    """The matrices evaluate polynomials at a few small integers, and interpolate from them."""
+
+    of_input: np.ndarray
+    of_kernel: np.ndarray
+    of_output: np.ndarray
+
+    def convolve(self, maps: list[Maps], kernel: Kernel) -> list[Maps]:
+        kernels = _transform(self.of_kernel, kernel.reshape(9, *kernel.shape[2:]))
+        tiles = _transform(self.of_output, _transform(self.of_input, self._cut(maps, 1)) @ kernels)
+        return self._paste(tiles, maps)
+
+    def gradients(
+        self, maps: list[Maps], kernel: Kernel, by_output: list[Maps]
+    ) -> tuple[list[Maps], Kernel]:
+        inputs = _transform(self.of_input, self._cut(maps, 1))
+        products = inputs.mT @ _transform(self.of_output.T, self._cut(by_output, 0))
+        by_kernel = _transform(self.of_kernel.T, products).reshape(kernel.shape)
+        return self.convolve(by_output, kernel[::-1, ::-1].mT), by_kernel
+
+    def _grid(self, x: Maps) -> tuple[int, ...]:
+        return len(x), *(math.ceil(length / len(self.of_output)) for length in x.shape[1:3])
+
+    def _cut(self, maps: list[Maps], margin: int) -> Tiles:
+        step = len(self.of_output)
+        side = step + 2 * margin
+
+        # Slices, not a gather: XLA fuses a gather with the layer before it into one scalar loop.
+        def cut(x: Maps) -> Tiles:
+            _, rows, columns = self._grid(x)
+            padding = [(margin, margin + -length % step) for length in x.shape[1:3]]
+            x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
+            x = jnp.stack([x[:, :, i : i + step * columns : step] for i in range(side)])
+            x = jnp.stack([x[:, :, i : i + step * rows : step] for i in range(side)])
+            return x.reshape(side * side, -1, x.shape[-1])
+
+        return jnp.concatenate([cut(x) for x in maps], axis=1)
+
+    def _paste(self, tiles: Tiles, like: list[Maps]) -> list[Maps]:
+        step, ends = len(self.of_output), np.cumsum([math.prod(self._grid(x)) for x in like])
+
+        def paste(tiles: Tiles, x: Maps) -> Maps:
+            batch, rows, columns = self._grid(x)
+            whole = tiles.reshape(step, step, batch, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
+            return whole.reshape(batch, step * rows, step * columns, -1)[
+                :, : x.shape[1], : x.shape[2]
+            ]
+
+        return list(map(paste, jnp.split(tiles, ends[:-1], axis=1), like))
+
+
+SMALL_TILES = Winograd(
+    np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]]),
+    np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
+    np.array([[1, 1, 1, 0], [0, 1, -1, -1]]),
+)
+LARGE_TILES = Winograd(
+    np.array([
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]),
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
+    np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]),
+)  # fmt: skip
+
+
+def form_that_pays_off(maps: list[Maps], kernel: Array) -> Winograd | None:
     """Ignores the batch size, so that an image meets the same arithmetic in any batch."""
-    tiles, channels = math.prod(_grid(x)), min(kernel.shape[2:])
-    large = tiles >= _MIN_TILES and channels >= _MIN_CHANNELS and tiles * channels**2 >= _MIN_WORK
-    return large and (len(kernel), stride) == (3, 1)
-
-
-def convolve(x: Maps, kernel: Kernel) -> Maps:
-    products = _transform(_INPUT, _tiles(x, 1)) @ _transform(
-        _KERNEL, kernel.reshape(9, *kernel.shape[2:])
-    )
-    (batch, height, width, _), (rows, columns) = x.shape, _grid(x)
-    tiles = _transform(_OUTPUT, products).reshape(_TILE, _TILE, batch, rows, columns, -1)
-    whole = tiles.transpose(2, 3, 0, 4, 1, 5).reshape(batch, _TILE * rows, _TILE * columns, -1)
-    return whole[:, :height, :width]
-
-
-def gradients(x: Maps, kernel: Kernel, gradient: Maps) -> tuple[Maps, Kernel]:
-    products = _transform(_INPUT, _tiles(x, 1)).mT @ _transform(_OUTPUT.T, _tiles(gradient, 0))
-    by_kernel = _transform(_KERNEL.T, products).reshape(kernel.shape)
-    return convolve(gradient, kernel[::-1, ::-1].mT), by_kernel
-
-
-def _grid(x: Maps) -> tuple[int, int]:
-    return math.ceil(x.shape[1] / _TILE), math.ceil(x.shape[2] / _TILE)
-
-
-def _tiles(x: Maps, margin: int) -> Float[Array, "places tiles channels"]:
-    # Slices, not a gather: XLA fuses a gather with the layer before it into one scalar loop.
-    (rows, columns), side = _grid(x), _TILE + 2 * margin
-    padding = [(margin, margin + -length % _TILE) for length in x.shape[1:3]]
-    x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
-    x = jnp.stack([x[:, :, i : i + _TILE * columns : _TILE] for i in range(side)])
-    x = jnp.stack([x[:, :, i : i + _TILE * rows : _TILE] for i in range(side)])
-    return x.reshape(side * side, -1, x.shape[-1])
+    cells, channels = sum(x.shape[1] * x.shape[2] for x in maps), min(kernel.shape[2:])
+    if (
+        len(kernel) != 3
+        or cells < _MIN_CELLS
+        or channels < _MIN_CHANNELS
+        or cells * channels**2 < _MIN_WORK
+    ):
+        return None
+    return LARGE_TILES if cells >= _MIN_CELLS_FOR_LARGE_TILES else SMALL_TILES
 
 
 def _transform(matrix: np.ndarray, x: Float[Array, "places a b"]) -> Float[Array, "new_places a b"]:

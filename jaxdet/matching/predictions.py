@@ -37,6 +37,6 @@ class Predictions(NamedTuple):
         assert self.background is not None
         return jnp.concatenate([self.logits, self.background], axis=-1)
 
-    def layer(self, index: int | slice) -> "Predictions":
-        """Selects along the first axis, where layers are stacked."""
+    def layer(self, index: int | slice | None) -> "Predictions":
+        """Selects along the first axis, where layers are stacked. None adds that axis."""
         return jax.tree.map(lambda stacked: stacked[index], self)

@@ -1,15 +1,15 @@
 """FCOS: A Simple and Strong Anchor-free Object Detector (Tian et al., 2020)."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from jaxdet import ops
 from jaxdet.backbones import Backbone, Fpn, Neck, resnet50
 from jaxdet.config import part, require, require_positive
 from jaxdet.detector import Detector
 from jaxdet.layers.convolution import Conv
-from jaxdet.layers.features import FeatureMap, join_levels
+from jaxdet.layers.features import FeatureMap, for_each_cell, join_levels
 from jaxdet.layers.norms import GroupNorm
 from jaxdet.layers.positions import cell_grid
 from jaxdet.losses import DenseLoss, SetLoss
@@ -26,26 +26,33 @@ class Tower(nn.Module):
     depth: int
 
     @nn.compact
-    def __call__(self, x: FeatureMap) -> FeatureMap:
+    def __call__(self, levels: list[FeatureMap]) -> list[FeatureMap]:
         for index in range(self.depth):
-            x = Conv(x.values.shape[-1], 3, 1, _NEAR_ZERO, name=f"conv{index}")(x)
-            x = GroupNorm(name=f"norm{index}")(x).map(nn.relu)
-        return x
+            conv = Conv(levels[0].values.shape[-1], 3, 1, _NEAR_ZERO, name=f"conv{index}")
+            norm = GroupNorm(name=f"norm{index}")
+            levels = [norm(x).map(nn.relu) for x in conv.shared(levels)]
+        return levels
 
 
 class FcosHead(nn.Module):
-    """One level's class logits, four raw distances and quality logit, as [batch, height, width]."""
+    """Each location's class logits, four raw distances and quality logit."""
 
     num_classes: int
     depth: int
 
     @nn.compact
-    def __call__(self, x: FeatureMap) -> Predictions:
-        classifier = Conv(self.num_classes, 3, 1, _NEAR_ZERO, RARE, name="classifier")
-        logits = classifier(Tower(self.depth, name="class_tower")(x)).values
-        regressor = Conv(4 + 1, 3, 1, _NEAR_ZERO, name="box")
-        raw = regressor(Tower(self.depth, name="box_tower")(x)).values
-        return Predictions(raw[..., :4], logits, valid=x.valid, quality=raw[..., 4:])
+    def __call__(self, levels: list[FeatureMap]) -> Predictions:
+        def branch(tower: str, last: Conv) -> Float[Array, "batch locations outputs"]:
+            return join_levels(
+                [x.values for x in last.shared(Tower(self.depth, name=tower)(levels))]
+            )
+
+        logits = branch(
+            "class_tower", Conv(self.num_classes, 3, 1, _NEAR_ZERO, RARE, name="classifier")
+        )
+        raw = branch("box_tower", Conv(4 + 1, 3, 1, _NEAR_ZERO, name="box"))
+        valid = join_levels([x.valid for x in levels])
+        return Predictions(raw[..., :4], logits, valid=valid, quality=raw[..., 4:])
 
 
 @part
@@ -73,21 +80,21 @@ class Fcos(Detector):
     @nn.compact
     def __call__(self, images: Images) -> Predictions:
         """Every location's prediction, as [1, batch, locations]. Its anchor is one stride wide."""
-        head = FcosHead(self.num_classes, self.depth, name="head")
         levels = self.neck(self.backbone(images), self.width)
+        raw = FcosHead(self.num_classes, self.depth, name="head")(levels)
         scales = self.param("level_scales", nn.initializers.ones, (len(levels),))
 
-        def predict(level: FeatureMap, scale: jax.Array) -> Predictions:
-            raw = head(level)
-            points = jnp.tile(cell_grid(level, self.within_cell), 2) * level.stride
-            outwards = jnp.array([-1, -1, 1, 1]) * level.stride
-            anchors = jnp.broadcast_to(points + outwards / 2, raw.boxes.shape)
-            return raw._replace(
-                boxes=points + outwards * nn.relu(scale * raw.boxes), anchors=anchors
-            )
-
-        found = jax.tree.map(lambda *each: join_levels(each)[None], *map(predict, levels, scales))
-        return as_needed(found, self.criterion.losses)
+        shapes = [x.values.shape[1:3] for x in levels]
+        points = join_levels([cell_grid(x, self.within_cell)[None] * x.stride for x in levels])
+        outwards = for_each_cell(
+            jnp.array([[-1, -1, 1, 1]]) * jnp.array([[x.stride] for x in levels]), shapes
+        )
+        distances = nn.relu(for_each_cell(scales[:, None], shapes) * raw.boxes)
+        found = raw._replace(
+            boxes=jnp.tile(points, 2) + outwards * distances,
+            anchors=jnp.broadcast_to(jnp.tile(points, 2) + outwards / 2, distances.shape),
+        )
+        return as_needed(found.layer(None), self.criterion.losses)
 
     def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
         return self.criterion(self(images), targets, images.sizes)

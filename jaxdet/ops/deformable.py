@@ -4,29 +4,55 @@ Each head's cells lie end to end in a table, so a sample reads two runs of two n
 Neither pass stores what it reads.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxdet.ops import table_sums
 from jaxdet.ops.kernels import run_batch
-from jaxdet.ops.table_sums import Coefficients, Starts, Sums, Table
+from jaxdet.ops.table_sums import Coefficients, Starts
 
 Shapes = tuple[tuple[int, int], ...]
-Locations = Float[Array, "batch queries heads levels points 2"]
-Weights = Float[Array, "batch queries heads levels points"]
+Table = Float[Array, "batch heads cells depth"]
+Sums = Float[Array, "batch queries heads depth"]
+# One long last axis, which is what XLA vectorises.
+PerSample = Float[Array, "batch queries heads*levels*points"]
+
+
+class _Layout(NamedTuple):
+    shapes: Shapes
+    heads: int
+    points: int
+
+    @property
+    def spare_cells(self) -> int:
+        """A run is two cells long even on a level that is one cell wide."""
+        return int(self.shapes[-1][1] == 1)
+
+    def each_sample(self, values: Int[np.ndarray, "*heads levels"]) -> Int[np.ndarray, " samples"]:
+        shape = self.heads, len(self.shapes), self.points
+        return np.broadcast_to(values[..., None], shape).ravel().astype(np.int32)
+
+
+class _Samples(NamedTuple):
+    """Places are in cells, from the centre of a level's first."""
+
+    x: PerSample
+    y: PerSample
+    weights: PerSample
 
 
 def deformable_attention(
     value: Float[Array, "batch cells heads depth"],
     level_shapes: Sequence[Sequence[int]],
-    locations: Locations,
-    weights: Weights,
+    locations: Float[Array, "batch queries heads levels points 2"],
+    weights: Float[Array, "batch queries heads levels points"],
 ) -> Float[Array, "batch queries heads*depth"]:
     """`value` lists each level's cells row by row, and `level_shapes` are static (height, width).
 
@@ -45,46 +71,38 @@ def deformable_attention(
     shape = (*weights.shape[:2], value.shape[2] * value.shape[3])
     if not (value.size and weights.size):
         return jnp.zeros(shape, value.dtype)
-    table = jnp.pad(value.swapaxes(1, 2), ((0, 0), (0, 0), (0, _spare_cells(shapes)), (0, 0)))
-    arrays = (jnp.asarray(array, jnp.float32) for array in (table, locations, weights))
-    return _sample(shapes, *arrays).reshape(shape).astype(value.dtype)
+    layout = _Layout(shapes, *weights.shape[2::2])
+    table = jnp.pad(value.swapaxes(1, 2), ((0, 0), (0, 0), (0, layout.spare_cells), (0, 0)))
+    height, width = map(layout.each_sample, np.array(shapes).T)
+    x, y, weights = (
+        jnp.asarray(each, jnp.float32).reshape(*shape[:2], -1)
+        for each in (locations[..., 0], locations[..., 1], weights)
+    )
+    samples = _Samples(x * width - 0.5, y * height - 0.5, weights)
+    return _sample(layout, table.astype(jnp.float32), samples).reshape(shape).astype(value.dtype)
 
 
-def _spare_cells(shapes: Shapes) -> int:
-    """A run is two cells long even on a level that is one cell wide."""
-    return int(shapes[-1][1] == 1)
-
-
-def _taps(shapes: Shapes, locations: Locations, weights: Weights) -> tuple[Coefficients, Starts]:
+def _taps(layout: _Layout, samples: _Samples) -> tuple[Coefficients, Starts]:
     """What each sample reads from its image's table."""
-    batch, queries, heads, levels, points = weights.shape
-    heights, widths = np.array(shapes).T
-    level_starts = np.cumsum([0, *(heights * widths)])
-    starts = (
-        level_starts[:-1] + (level_starts[-1] + _spare_cells(shapes)) * np.arange(heads)[:, None]
+    # A place computed twice, and rounded apart, would pair one cell with another's share. On a
+    # CPU barriers do not stop that, and the kernel's boundary does.
+    x, y, weights = lax.optimization_barrier(samples)
+    heights, widths = np.array(layout.shapes).T
+    ends = np.cumsum(heights * widths)
+    firsts = (
+        ends - heights * widths + (ends[-1] + layout.spare_cells) * np.arange(layout.heads)[:, None]
     )
-    # One long last axis, which is what XLA vectorises.
-    height, width, start = (
-        np.broadcast_to(each[..., None], (heads, levels, points)).ravel().astype(np.int32)
-        for each in (heights, widths, starts)
-    )
-    locations, weights = (
-        locations.reshape(batch, queries, -1, 2),
-        weights.reshape(batch, queries, -1),
-    )
-    column, across = _neighbours(locations[..., 0], width)
-    row, down = _neighbours(locations[..., 1], height)
-    upper = row * width + column + start
+    height, width, first = map(layout.each_sample, (heights, widths, firsts))
+    (column, across), (row, down) = _neighbours(x, width), _neighbours(y, height)
+    upper = row * width + column + first
     coefficients = [[weights * vertical * horizontal for horizontal in across] for vertical in down]
     return coefficients, [upper, upper + width * (height > 1)]
 
 
-def _neighbours(fraction: Array, size: np.ndarray) -> tuple[Array, list[Array]]:
+def _neighbours(place: PerSample, size: np.ndarray) -> tuple[Array, list[PerSample]]:
     """Along one axis: the first of two cells on the level, and the share of each."""
-    # Multiplying last leaves no multiply-add to fuse, so every copy of this rounds alike.
-    position = (fraction - 0.5 / size) * size
-    below = jnp.floor(position)
-    beyond, first = position - below, jnp.clip(below, 0, np.maximum(size - 2, 0))
+    below = jnp.floor(place)
+    beyond, first = place - below, jnp.clip(below, 0, np.maximum(size - 2, 0))
     shares = [
         jnp.where(cell == below, 1 - beyond, 0)
         + jnp.where((cell == below + 1) & (cell < size), beyond, 0)
@@ -93,34 +111,41 @@ def _neighbours(fraction: Array, size: np.ndarray) -> tuple[Array, list[Array]]:
     return first.astype(jnp.int32), shares
 
 
-# XLA may compute a location twice with different rounding, and so pair one cell's index with
-# another's share. A kernel's boundary prevents that on a CPU, and a barrier elsewhere.
-@partial(jax.jit, static_argnums=0)
-def _forward(shapes: Shapes, table: Table, locations: Locations, weights: Weights) -> Sums:
-    def behind_barrier(*inputs: Array) -> tuple[Coefficients, Starts]:
-        return _taps(shapes, *lax.optimization_barrier(inputs))
+def _as_one_table(
+    table: Table, coefficients: list, starts: list
+) -> tuple[Array, Coefficients, Starts]:
+    batch, heads, cells, _ = table.shape
+    first_rows = heads * cells * jnp.arange(batch)[:, None, None]
+    starts = [(each + first_rows).astype(np.uint32) for each in starts]
+    taps = jax.tree.map(
+        lambda each: each.reshape(-1, each.shape[-1] // heads), (coefficients, starts)
+    )
+    return lax.collapse(table, 0, 3), *taps
 
-    taps = run_batch(locations, weights, cpu=partial(_taps, shapes), default=behind_barrier)
-    return table_sums.weighted_sums(table, *taps)
+
+@partial(jax.jit, static_argnums=0)
+def _forward(layout: _Layout, table: Table, samples: _Samples) -> Sums:
+    taps = run_batch(samples, cpu=partial(_taps, layout), default=partial(_taps, layout))
+    sums = table_sums.weighted_sums(*_as_one_table(table, *taps))
+    return sums.reshape(*samples.x.shape[:2], layout.heads, -1)
 
 
 @partial(jax.jit, static_argnums=0)
 def _backward(
-    shapes: Shapes, inputs: tuple[Table, Locations, Weights], gradient: Sums
-) -> tuple[Table, Locations, Weights]:
-    def gradients(method: table_sums.Backward, inputs: tuple, gradient: Sums) -> tuple:
-        table, *sampling = lax.optimization_barrier(inputs)
-        coefficients, pull_back, starts = jax.vjp(partial(_taps, shapes), *sampling, has_aux=True)
-        by_table, by_coefficient = method(table, coefficients, starts, gradient)
-        return by_table, *pull_back(by_coefficient)
+    layout: _Layout, inputs: tuple[Table, _Samples], gradient: Sums
+) -> tuple[Table, _Samples]:
+    def gradients(method: Callable, table: Table, samples: _Samples, gradient: Sums) -> tuple:
+        coefficients, pull_back, starts = jax.vjp(partial(_taps, layout), samples, has_aux=True)
+        by_row, by_coefficient = method(
+            *_as_one_table(table, coefficients, starts), lax.collapse(gradient, 0, 3)
+        )
+        by_coefficient = jax.tree.map(lambda each: each.reshape(samples.x.shape), by_coefficient)
+        return by_row.reshape(table.shape), *pull_back(by_coefficient)
 
-    return run_batch(
-        inputs,
-        gradient,
-        cpu=partial(gradients, table_sums.gradients_in_turn),
-        default=partial(gradients, table_sums.gradients_in_lockstep),
-    )
+    cpu = partial(gradients, table_sums.gradients_in_turn)
+    default = partial(gradients, table_sums.gradients_in_lockstep)
+    return run_batch(*inputs, gradient, cpu=cpu, default=default)
 
 
 _sample = jax.custom_vjp(_forward, nondiff_argnums=(0,))
-_sample.defvjp(lambda shapes, *inputs: (_forward(shapes, *inputs), inputs), _backward)
+_sample.defvjp(lambda layout, *inputs: (_forward(layout, *inputs), inputs), _backward)

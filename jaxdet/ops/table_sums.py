@@ -1,24 +1,23 @@
 """Weighted sums of a table's rows, and their gradients, without a copy of the rows that are read.
 
-A sample reads an upper and a lower run of two rows. `starts[run]` is the first row of each, within
-its image's table, and `coefficients[run][row]` are their weights.
+A sample reads an upper and a lower run of two rows. `starts[run]` is the first row of each, and
+`coefficients[run][row]` are the weights.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, UInt32
 
-Table = Float[Array, "batch heads cells depth"]
-Sums = Float[Array, "batch queries heads depth"]
-Starts = list[Int[Array, "batch queries heads*samples"]]
-Coefficients = list[list[Float[Array, "batch queries heads*samples"]]]
-Backward = Callable[[Table, Coefficients, Starts, Sums], tuple[Table, Coefficients]]
+Table = Float[Array, "rows depth"]
+Sums = Float[Array, "sums depth"]
+Starts = list[UInt32[Array, "sums samples"]]
+Coefficients = list[list[Float[Array, "sums samples"]]]
 
+_SAMPLES_A_PASS = 8
 _CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 _entry = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
@@ -27,84 +26,77 @@ _write = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices
 
 
 def weighted_sums(table: Table, coefficients: Coefficients, starts: Starts) -> Sums:
-    """Written out term by term, which XLA fuses into one parallel loop."""
-    batch, heads, _, depth = table.shape
-    rows, (coefficients, starts) = table.reshape(-1, depth), _by_sum(table, coefficients, starts)
-    terms = (
-        _take(rows, starts[run][:, sample] + row) * coefficients[run][row][:, sample, None]
-        for sample in range(starts[0].shape[1])
-        for run, row in _CORNERS
+    """XLA fuses each turn of the loop into one parallel pass. Outside a loop it may not."""
+
+    def add_sample(sample: Array, total: Sums) -> Sums:
+        shares, rows = _column((coefficients, starts), sample)
+        for run, row in _CORNERS:
+            total += shares[run][row][:, None] * _take(table, rows[run] + row)
+        return total
+
+    sums, samples = starts[0].shape
+    unroll = max(
+        n for n in range(1, _SAMPLES_A_PASS + 1) if samples % n == 0 and 2 * n <= max(samples, 2)
     )
-    return sum(terms, next(terms)).reshape(batch, -1, heads, depth)
+    return lax.fori_loop(0, samples, add_sample, jnp.zeros((sums, table.shape[1])), unroll=unroll)
 
 
 def gradients_in_turn(
     table: Table, coefficients: Coefficients, starts: Starts, gradient: Sums
 ) -> tuple[Table, Coefficients]:
     """For a CPU kernel. It moves whole runs: LLVM would unroll a single row into scalar code."""
-    depth, shape = table.shape[-1], starts[0].shape
-    sums, samples = gradient.size // depth, shape[-1] // table.shape[1]
-    values, gradient = table.ravel(), gradient.reshape(sums, depth)
-    coefficients, starts = jax.tree.map(jnp.ravel, _by_sum(table, coefficients, starts))
-    in_first_row = np.arange(2 * depth) < depth
+    (sums, samples), depth = starts[0].shape, table.shape[1]
+    taps, in_first_row = (
+        jax.tree.map(jnp.ravel, (coefficients, starts)),
+        np.arange(2 * depth) < depth,
+    )
 
-    def one_sum(carried: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], Array]:
+    def one_sum(carried: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], list]:
         twice = jnp.tile(_entry(gradient, index), 2)
 
-        def one_sample(sample: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
+        def add_sample(sample: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
             by_table, products = carried
-            tap = index * samples + sample
+            shares, rows = jax.tree.map(lambda each: _entry(each, index * samples + sample), taps)
             for run in (0, 1):
-                at = _entry(starts[run], tap) * depth
-                first, second = (_entry(each, tap) for each in coefficients[run])
-                shares = jnp.where(in_first_row, first, second)
-                by_table = _write(by_table, _read(by_table, at, 2 * depth) + shares * twice, at)
-                product = _read(values, at, 2 * depth) * twice
+                at, share = (
+                    rows[run] * depth,
+                    jnp.where(in_first_row, shares[run][0], shares[run][1]),
+                )
+                by_table = _write(by_table, _read(by_table, at, 2 * depth) + share * twice, at)
+                product = _read(table.ravel(), at, 2 * depth) * twice
                 products = _write(products, product, (run * samples + sample) * 2 * depth)
             return by_table, products
 
-        carried = lax.fori_loop(np.uint32(0), np.uint32(samples), one_sample, carried)
-        return carried, carried[1].reshape(-1, depth) @ jnp.ones(depth)  # faster than a sum
+        carried = lax.fori_loop(np.uint32(0), np.uint32(samples), add_sample, carried)
+        dots = carried[1].reshape(-1, depth) @ jnp.ones(depth)  # faster than a sum
+        dots = dots.reshape(2, samples, 2)
+        return carried, [[dots[run, :, row] for row in (0, 1)] for run in (0, 1)]
 
-    start = jnp.zeros_like(values), jnp.zeros(4 * samples * depth)
+    start = jnp.zeros(table.size), jnp.zeros(4 * samples * depth)
     (by_table, _), dots = lax.scan(one_sum, start, jnp.arange(sums, dtype=np.uint32))
-    dots = dots.reshape(sums, 2, samples, 2)
-    by_coefficient = [[dots[:, run, :, row].reshape(shape) for row in (0, 1)] for run in (0, 1)]
-    return by_table.reshape(table.shape), by_coefficient
+    return by_table.reshape(table.shape), dots
 
 
 def gradients_in_lockstep(
     table: Table, coefficients: Coefficients, starts: Starts, gradient: Sums
 ) -> tuple[Table, Coefficients]:
-    """For accelerators: every sum's first sample at once, then the second, and so on."""
-    depth, shape = table.shape[-1], starts[0].shape
-    rows, gradient = table.reshape(-1, depth), gradient.reshape(-1, depth)
+    """For accelerators: the first sample of every sum at once, then the second, and so on."""
 
-    def one_sample(by_table: Array, taps: tuple[Coefficients, Starts]) -> tuple[Array, list]:
-        shares, firsts = taps
+    def add_sample(by_table: Table, sample: Array) -> tuple[Table, list]:
+        shares, rows = _column((coefficients, starts), sample)
         for run, row in _CORNERS:
-            by_table = by_table.at[firsts[run] + row].add(shares[run][row][:, None] * gradient)
-        dots = [
-            [(_take(rows, first + row) * gradient).sum(-1) for row in (0, 1)] for first in firsts
+            by_table = by_table.at[rows[run] + row].add(shares[run][row][:, None] * gradient)
+        return by_table, [
+            [(_take(table, at + row) * gradient).sum(-1) for row in (0, 1)] for at in rows
         ]
-        return by_table, dots
 
-    by_sample = jax.tree.map(jnp.transpose, _by_sum(table, coefficients, starts))
-    by_table, dots = lax.scan(one_sample, jnp.zeros_like(rows), by_sample)
-    return by_table.reshape(table.shape), jax.tree.map(lambda each: each.T.reshape(shape), dots)
+    by_table, dots = lax.scan(add_sample, jnp.zeros_like(table), jnp.arange(starts[0].shape[1]))
+    return by_table, jax.tree.map(jnp.transpose, dots)
 
 
-def _by_sum(
-    table: Table, coefficients: Coefficients, starts: Starts
-) -> tuple[Coefficients, Starts]:
-    """Both as [sums, samples], with rows counted through the whole batch's tables."""
-    batch, heads, cells, _ = table.shape
-    first_rows = jnp.arange(batch)[:, None, None] * heads * cells
-    starts = [(start + first_rows).astype(np.uint32) for start in starts]
-    return jax.tree.map(lambda x: x.reshape(-1, x.shape[-1] // heads), (coefficients, starts))
+def _column(taps: tuple[Coefficients, Starts], sample: Array) -> tuple[list, list]:
+    return jax.tree.map(lambda each: _entry(each, sample, axis=1), taps)
 
 
-def _take(
-    rows: Float[Array, "rows depth"], indices: Int[Array, " sums"]
-) -> Float[Array, "sums depth"]:
-    return rows.at[indices].get(mode="promise_in_bounds")
+def _take(table: Table, rows: UInt32[Array, " sums"]) -> Sums:
+    return table.at[rows].get(mode="promise_in_bounds")

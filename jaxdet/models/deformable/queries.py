@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxdet import ops
 from jaxdet.config import part, require_positive
 from jaxdet.layers.dense import Linear
+from jaxdet.layers.features import for_each_cell
 from jaxdet.layers.norms import LayerNorm
 from jaxdet.layers.positions import sine_encoding
 from jaxdet.layers.tokens import Tokens
@@ -69,7 +70,7 @@ class Proposals(Queries):
     def _propose(self, memory: Tokens) -> Predictions:
         assert memory.references is not None and memory.pyramid
         sides = _FINEST_ANCHOR * 2.0 ** jnp.arange(len(memory.pyramid.shapes))
-        sides = memory.pyramid.for_each_token(sides)[:, None]
+        sides = for_each_cell(sides[:, None], memory.pyramid.shapes)
         anchors = jnp.concatenate(jnp.broadcast_arrays(memory.references, sides), axis=-1)
         # As published: an anchor at the very edge sees nothing, and proposes a fixed box.
         usable = ((anchors > _MARGIN) & (anchors < 1 - _MARGIN)).all(-1, keepdims=True)
