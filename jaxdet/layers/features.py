@@ -54,8 +54,8 @@ def join_levels(
 
 
 def for_each_cell(
-    per_level: Shaped[Array, "levels *rest"], shapes: Sequence[tuple[int, ...]]
-) -> Shaped[Array, "cells *rest"]:
+    per_level: Shaped[Array, " levels *rest"], shapes: Sequence[tuple[int, ...]]
+) -> Shaped[Array, " cells *rest"]:
     """Repeats each level's entry for its cells, in the order of `join_levels`."""
     pairs = zip(per_level, shapes, strict=True)
     return jnp.concatenate(

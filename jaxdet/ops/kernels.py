@@ -17,6 +17,7 @@ def run_batch(*arrays: Any, cpu: Callable[..., T], default: Callable[..., T]) ->
 
     `cpu` becomes one single-threaded native kernel; XLA's runtime would otherwise dispatch every
     operation of every iteration. Under `vmap` the batch just grows, so the loops stay as written.
+    Neither function may close over a traced array.
     """
 
     @custom_vmap

@@ -22,7 +22,8 @@ Candidates = Float[Array, "... candidates 4"]
 Scores = Float[Array, "... candidates"]
 Labels = Int[Array, "... candidates"] | None
 Mask = Bool[Array, "... candidates"] | None
-Rescore = Callable[[Scores, Scores], Scores]  # from scores and IoUs with the box just kept
+# New scores, from the old, the IoUs with the box just kept, and the method's one setting.
+Rescore = Callable[[Scores, Scores, Array], Scores]
 
 
 class Kept(NamedTuple):
@@ -44,10 +45,10 @@ def nms(
 ) -> Kept:
     """Drops each box whose IoU with a better, kept box of its class is above `threshold`."""
 
-    def rescore(scores: Scores, overlap: Scores) -> Scores:
+    def rescore(scores: Scores, overlap: Scores, threshold: Array) -> Scores:
         return jnp.where(overlap > threshold, -jnp.inf, scores)
 
-    return _suppress(rescore, count, boxes, scores, labels, valid)
+    return _suppress(rescore, threshold, count, boxes, scores, labels, valid)
 
 
 @partial(jax.jit, static_argnames="count")
@@ -62,10 +63,10 @@ def linear_soft_nms(
 ) -> Kept:
     """As `nms`, but such a box stays, with its score multiplied by 1 - IoU."""
 
-    def rescore(scores: Scores, overlap: Scores) -> Scores:
+    def rescore(scores: Scores, overlap: Scores, threshold: Array) -> Scores:
         return jnp.where(overlap > threshold, scores * (1 - overlap), scores)
 
-    return _suppress(rescore, count, boxes, scores, labels, valid)
+    return _suppress(rescore, threshold, count, boxes, scores, labels, valid)
 
 
 @partial(jax.jit, static_argnames="count")
@@ -80,14 +81,20 @@ def gaussian_soft_nms(
 ) -> Kept:
     """Each kept box multiplies the remaining scores of its class by exp(-IoU^2 / sigma)."""
 
-    def rescore(scores: Scores, overlap: Scores) -> Scores:
+    def rescore(scores: Scores, overlap: Scores, sigma: Array) -> Scores:
         return scores * jnp.exp(-(overlap**2) / sigma)
 
-    return _suppress(rescore, count, boxes, scores, labels, valid)
+    return _suppress(rescore, sigma, count, boxes, scores, labels, valid)
 
 
 def _suppress(
-    rescore: Rescore, count: int, boxes: Candidates, scores: Scores, labels: Labels, valid: Mask
+    rescore: Rescore,
+    setting: float,
+    count: int,
+    boxes: Candidates,
+    scores: Scores,
+    labels: Labels,
+    valid: Mask,
 ) -> Kept:
     labels = jnp.zeros(scores.shape, int) if labels is None else labels
     valid = jnp.ones(scores.shape, bool) if valid is None else valid
@@ -110,6 +117,7 @@ def _suppress(
             boxes.astype(jnp.float32).reshape(images, candidates, 4).mT,
             scores.reshape(images, candidates),
             labels.reshape(images, candidates),
+            jnp.full(images, setting, jnp.float32),
         )
     )
     select = partial(_select, rescore, count)
@@ -118,17 +126,17 @@ def _suppress(
 
 
 def _select(
-    rescore: Rescore, count: int, problem: tuple[Float[Array, "4 candidates"], Scores, Array]
+    rescore: Rescore, count: int, problem: tuple[Float[Array, "4 candidates"], Scores, Array, Array]
 ) -> Kept:
     """Each coordinate is a row, so that comparisons run along memory."""
-    coordinates, scores, labels = problem
+    coordinates, scores, labels, setting = problem
 
     def keep_best(scores: Scores, _: None) -> tuple[Scores, Kept]:
         best = cheapest(-scores, jnp.ones(len(scores), bool))[0]
         found = scores[best] > -jnp.inf
         kept = Kept(jnp.where(found, best, -1), jnp.where(found, scores[best], 0))
         rivals = (labels == labels[best]) & (scores > -jnp.inf)
-        rescored = rescore(scores, iou(coordinates.T, coordinates[:, best]))
+        rescored = rescore(scores, iou(coordinates.T, coordinates[:, best]), setting)
         return put(jnp.where(rivals, rescored, scores), best, -jnp.inf), kept
 
     return lax.scan(keep_best, scores, length=count)[1]

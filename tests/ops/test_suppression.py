@@ -75,7 +75,8 @@ def test_ties_keep_the_first_and_empty_boxes_end():
 def test_batches_and_vmap_equal_single_images():
     arrays = [x.reshape(2, 3, 50, *x.shape[1:]) for x in seeded_candidates(300, side=100)]
     expected = [[ops.nms(*(x[i, j] for x in arrays)).indices for j in range(3)] for i in range(2)]
-    for suppress in (ops.nms, jax.vmap(ops.nms), jax.vmap(jax.vmap(ops.nms))):
+    traced_setting = jax.jit(jax.vmap(lambda *x: ops.nms(*x, threshold=0.5)))
+    for suppress in (ops.nms, traced_setting, jax.vmap(jax.vmap(ops.nms))):
         np.testing.assert_array_equal(suppress(*arrays).indices, expected)
 
 
