@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import flax.linen as nn
+from jax.typing import ArrayLike
 
 from jaxdet.layers.convolving import Maps, convolve
 from jaxdet.layers.features import FeatureMap
@@ -17,7 +18,7 @@ class Conv(nn.Module):
     size: int
     stride: int = 1
     kernel_init: nn.initializers.Initializer = nn.initializers.lecun_uniform()
-    initial_bias: float = 0.0
+    initial_bias: ArrayLike = 0.0
 
     def __call__(self, x: FeatureMap) -> FeatureMap:
         return self.shared([x])[0]

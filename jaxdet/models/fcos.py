@@ -2,6 +2,7 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdet import ops
@@ -20,6 +21,8 @@ from jaxdet.models.heads import RARE
 from jaxdet.structures import Detections, Images, Losses, Targets
 
 _NEAR_ZERO = nn.initializers.normal(0.01)
+# Sides start a stride away. At the paper's 0, one can fall behind its ReLU for good.
+_INITIAL_BOX = np.array([1, 1, 1, 1, 0])
 
 
 class Tower(nn.Module):
@@ -50,7 +53,7 @@ class FcosHead(nn.Module):
         logits = branch(
             "class_tower", Conv(self.num_classes, 3, 1, _NEAR_ZERO, RARE, name="classifier")
         )
-        raw = branch("box_tower", Conv(4 + 1, 3, 1, _NEAR_ZERO, name="box"))
+        raw = branch("box_tower", Conv(4 + 1, 3, 1, _NEAR_ZERO, _INITIAL_BOX, name="box"))
         valid = join_levels([x.valid for x in levels])
         return Predictions(raw[..., :4], logits, valid=valid, quality=raw[..., 4:])
 
