@@ -56,16 +56,14 @@ class DeformableAttention(nn.Module):
             unit = 1 / jnp.array(shapes)[:, None, ::-1]
         else:
             unit = references[..., 2:] * to_canvas / (2 * self.points)
-        locations = (
-            references[..., :2] * to_canvas + offsets.reshape(batch, count, *samples, 2) * unit
-        )
+        offsets = offsets.reshape(batch, count, *samples, 2)
+        locations = references[..., :2] * to_canvas + offsets * unit
 
         value = jnp.where(keys.valid[..., None], Linear(width, name="value")(keys.content), 0)
         value = value.reshape(*keys.valid.shape, self.heads, -1)
-        weights = weights.reshape(locations.shape[:-1])
-        return Linear(width, name="output")(
-            ops.deformable_attention(value, shapes, locations, weights)
-        )
+        weights = weights.reshape(batch, count, *samples)
+        mixed = ops.deformable_attention(value, shapes, locations, weights)
+        return Linear(width, name="output")(mixed)
 
 
 def _spokes(heads: int, levels: int, points: int) -> Float[np.ndarray, "heads levels points 2"]:

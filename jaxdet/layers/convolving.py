@@ -43,9 +43,8 @@ class Patches(Native):
     def gradients(self, maps: list[Maps], kernel: Kernel, by_output: list[Maps]) -> Gradients:
         def by_kernel(x: Maps, gradient: Maps) -> Kernel:
             patches = jnp.concatenate(_shifted(x, len(kernel), self.stride), axis=-1)
-            return (lax.collapse(patches, 0, 3).T @ lax.collapse(gradient, 0, 3)).reshape(
-                kernel.shape
-            )
+            product = lax.collapse(patches, 0, 3).T @ lax.collapse(gradient, 0, 3)
+            return product.reshape(kernel.shape)
 
         by_maps, _ = super().gradients(maps, kernel, by_output)
         return by_maps, jnp.asarray(sum(map(by_kernel, maps, by_output)))

@@ -66,11 +66,9 @@ class Winograd:
         step, ends = len(self.of_output), np.cumsum([math.prod(self._grid(x)) for x in like])
 
         def paste(tiles: Tiles, x: Maps) -> Maps:
-            batch, rows, columns = self._grid(x)
+            (batch, rows, columns), (_, height, width, _) = self._grid(x), x.shape
             whole = tiles.reshape(step, step, batch, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
-            return whole.reshape(batch, step * rows, step * columns, -1)[
-                :, : x.shape[1], : x.shape[2]
-            ]
+            return whole.reshape(batch, step * rows, step * columns, -1)[:, :height, :width]
 
         return list(map(paste, jnp.split(tiles, ends[:-1], axis=1), like))
 
@@ -97,12 +95,8 @@ LARGE_TILES = Winograd(
 def form_that_pays_off(maps: list[Maps], kernel: Array) -> Winograd | None:
     """Ignores the batch size, so that an image meets the same arithmetic in any batch."""
     cells, channels = sum(x.shape[1] * x.shape[2] for x in maps), min(kernel.shape[2:])
-    if (
-        len(kernel) != 3
-        or cells < _MIN_CELLS
-        or channels < _MIN_CHANNELS
-        or cells * channels**2 < _MIN_WORK
-    ):
+    large = cells >= _MIN_CELLS and channels >= _MIN_CHANNELS and cells * channels**2 >= _MIN_WORK
+    if len(kernel) != 3 or not large:
         return None
     return LARGE_TILES if cells >= _MIN_CELLS_FOR_LARGE_TILES else SMALL_TILES
 

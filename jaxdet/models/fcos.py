@@ -45,15 +45,13 @@ class FcosHead(nn.Module):
 
     @nn.compact
     def __call__(self, levels: list[FeatureMap]) -> Predictions:
-        def branch(tower: str, last: Conv) -> Float[Array, "batch locations outputs"]:
-            return join_levels(
-                [x.values for x in last.shared(Tower(self.depth, name=tower)(levels))]
-            )
+        def branch(name: str, last: Conv) -> Float[Array, "batch locations outputs"]:
+            tower = Tower(self.depth, name=f"{name}_tower")
+            return join_levels([x.values for x in last.shared(tower(levels))])
 
-        logits = branch(
-            "class_tower", Conv(self.num_classes, 3, 1, _NEAR_ZERO, RARE, name="classifier")
-        )
-        raw = branch("box_tower", Conv(4 + 1, 3, 1, _NEAR_ZERO, _INITIAL_BOX, name="box"))
+        classifier = Conv(self.num_classes, 3, 1, _NEAR_ZERO, RARE, name="classifier")
+        regressor = Conv(len(_INITIAL_BOX), 3, 1, _NEAR_ZERO, _INITIAL_BOX, name="box")
+        logits, raw = branch("class", classifier), branch("box", regressor)
         valid = join_levels([x.valid for x in levels])
         return Predictions(raw[..., :4], logits, valid=valid, quality=raw[..., 4:])
 
@@ -89,9 +87,8 @@ class Fcos(Detector):
 
         shapes = [x.values.shape[1:3] for x in levels]
         points = join_levels([cell_grid(x, self.within_cell)[None] * x.stride for x in levels])
-        outwards = for_each_cell(
-            jnp.array([[-1, -1, 1, 1]]) * jnp.array([[x.stride] for x in levels]), shapes
-        )
+        strides = for_each_cell(jnp.array([[x.stride] for x in levels]), shapes)
+        outwards = strides * jnp.array([-1, -1, 1, 1])
         distances = nn.relu(for_each_cell(scales[:, None], shapes) * raw.boxes)
         found = raw._replace(
             boxes=jnp.tile(points, 2) + outwards * distances,

@@ -88,10 +88,8 @@ def _taps(layout: _Layout, samples: _Samples) -> tuple[Coefficients, Starts]:
     # CPU barriers do not stop that, and the kernel's boundary does.
     x, y, weights = lax.optimization_barrier(samples)
     heights, widths = np.array(layout.shapes).T
-    ends = np.cumsum(heights * widths)
-    firsts = (
-        ends - heights * widths + (ends[-1] + layout.spare_cells) * np.arange(layout.heads)[:, None]
-    )
+    *level_starts, cells = np.cumsum([0, *(heights * widths)])
+    firsts = level_starts + (cells + layout.spare_cells) * np.arange(layout.heads)[:, None]
     height, width, first = map(layout.each_sample, (heights, widths, firsts))
     (column, across), (row, down) = _neighbours(x, width), _neighbours(y, height)
     upper = row * width + column + first
@@ -117,10 +115,8 @@ def _as_one_table(
     batch, heads, cells, _ = table.shape
     first_rows = heads * cells * jnp.arange(batch)[:, None, None]
     starts = [(each + first_rows).astype(np.uint32) for each in starts]
-    taps = jax.tree.map(
-        lambda each: each.reshape(-1, each.shape[-1] // heads), (coefficients, starts)
-    )
-    return lax.collapse(table, 0, 3), *taps
+    by_sum = jax.tree.map(lambda x: x.reshape(-1, x.shape[-1] // heads), (coefficients, starts))
+    return lax.collapse(table, 0, 3), *by_sum
 
 
 @partial(jax.jit, static_argnums=0)

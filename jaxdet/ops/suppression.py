@@ -98,9 +98,8 @@ def _suppress(
 ) -> Kept:
     labels = jnp.zeros(scores.shape, int) if labels is None else labels
     valid = jnp.ones(scores.shape, bool) if valid is None else valid
-    if not scores.ndim or {boxes.shape, (*labels.shape, 4), (*valid.shape, 4)} != {
-        (*scores.shape, 4)
-    }:
+    fits = scores.shape == labels.shape == valid.shape and boxes.shape == (*scores.shape, 4)
+    if not (fits and scores.ndim):
         raise ValueError(
             "NMS takes boxes [..., n, 4], and scores, labels and valid [..., n], "
             f"not {boxes.shape}, {scores.shape}, {labels.shape} and {valid.shape}."

@@ -35,9 +35,8 @@ def weighted_sums(table: Table, coefficients: Coefficients, starts: Starts) -> S
         return total
 
     sums, samples = starts[0].shape
-    unroll = max(
-        n for n in range(1, _SAMPLES_A_PASS + 1) if samples % n == 0 and 2 * n <= max(samples, 2)
-    )
+    most = min(_SAMPLES_A_PASS, max(samples // 2, 1))  # XLA removes a loop of one turn
+    unroll = max(n for n in range(1, most + 1) if samples % n == 0)
     return lax.fori_loop(0, samples, add_sample, jnp.zeros((sums, table.shape[1])), unroll=unroll)
 
 
@@ -46,10 +45,8 @@ def gradients_in_turn(
 ) -> tuple[Table, Coefficients]:
     """For a CPU kernel. It moves whole runs: LLVM would unroll a single row into scalar code."""
     (sums, samples), depth = starts[0].shape, table.shape[1]
-    taps, in_first_row = (
-        jax.tree.map(jnp.ravel, (coefficients, starts)),
-        np.arange(2 * depth) < depth,
-    )
+    taps = jax.tree.map(jnp.ravel, (coefficients, starts))
+    in_first_row = np.arange(2 * depth) < depth
 
     def one_sum(carried: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], list]:
         twice = jnp.tile(_entry(gradient, index), 2)
@@ -58,10 +55,8 @@ def gradients_in_turn(
             by_table, products = carried
             shares, rows = jax.tree.map(lambda each: _entry(each, index * samples + sample), taps)
             for run in (0, 1):
-                at, share = (
-                    rows[run] * depth,
-                    jnp.where(in_first_row, shares[run][0], shares[run][1]),
-                )
+                at = rows[run] * depth
+                share = jnp.where(in_first_row, shares[run][0], shares[run][1])
                 by_table = _write(by_table, _read(by_table, at, 2 * depth) + share * twice, at)
                 product = _read(table.ravel(), at, 2 * depth) * twice
                 products = _write(products, product, (run * samples + sample) * 2 * depth)
@@ -86,9 +81,8 @@ def gradients_in_lockstep(
         shares, rows = _column((coefficients, starts), sample)
         for run, row in _CORNERS:
             by_table = by_table.at[rows[run] + row].add(shares[run][row][:, None] * gradient)
-        return by_table, [
-            [(_take(table, at + row) * gradient).sum(-1) for row in (0, 1)] for at in rows
-        ]
+        dots = [[(_take(table, at + row) * gradient).sum(-1) for row in (0, 1)] for at in rows]
+        return by_table, dots
 
     by_table, dots = lax.scan(add_sample, jnp.zeros_like(table), jnp.arange(starts[0].shape[1]))
     return by_table, jax.tree.map(jnp.transpose, dots)

@@ -68,9 +68,9 @@ def _with_heads(tensors: Tensors, heads: dict[str, int], source: str) -> Tensors
     for name, tensor in tensors.items():
         if not (match := _HEAD.fullmatch(name)):
             result[name] = tensor
-        elif not np.array_equal(
-            stored.setdefault((match[1], int(match[2]), match[3]), tensor), tensor
-        ):
+            continue
+        first_copy = stored.setdefault((match[1], int(match[2]), match[3]), tensor)
+        if not np.array_equal(first_copy, tensor):
             raise UserError(
                 f"{source}: {name} differs from its copy. Save the model with its heads tied."
             )

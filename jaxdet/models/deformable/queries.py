@@ -62,9 +62,8 @@ class Proposals(Queries):
         encoded = sine_encoding(boxes, width // 2).reshape(batch, -1, 2 * width)
         embedded = LayerNorm(name="embedding_norm")(Linear(2 * width, name="embedding")(encoded))
         positions, content = jnp.split(embedded, 2, axis=-1)
-        return Tokens(
-            content, positions, jnp.take_along_axis(memory.valid, best, 1), boxes
-        ), proposals
+        valid = jnp.take_along_axis(memory.valid, best, axis=1)
+        return Tokens(content, positions, valid, boxes), proposals
 
     @nn.nowrap
     def _propose(self, memory: Tokens) -> Predictions:
