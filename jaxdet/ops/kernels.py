@@ -17,7 +17,9 @@ def run_batch(*arrays: Any, cpu: Callable[..., T], default: Callable[..., T]) ->
 
     `cpu` becomes one single-threaded native kernel; XLA's runtime would otherwise dispatch every
     operation of every iteration. Under `vmap` the batch just grows, so the loops stay as written.
-    Neither function may close over a traced array.
+
+    Neither function may close over a traced array. `cpu` must end in a loop or have several
+    results: XLA fails on a kernel whose one result is a large element-wise operation.
     """
 
     @custom_vmap

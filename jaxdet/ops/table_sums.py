@@ -1,7 +1,7 @@
 """Weighted sums of a table's rows, and their gradients, without a copy of the rows that are read.
 
-A sample reads an upper and a lower run of two rows. `starts[run]` is the first row of each, and
-`coefficients[run][row]` are the weights.
+`cells` and `shares` are lists, with one entry for each corner of a sample. Each head of each query
+sums its own samples, from its own part of the cells.
 """
 
 from functools import partial
@@ -10,87 +10,108 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, UInt32
+from jaxtyping import Array, Float, Int
 
-Table = Float[Array, "rows depth"]
-Sums = Float[Array, "sums depth"]
-Starts = list[UInt32[Array, "sums samples"]]
-Coefficients = list[list[Float[Array, "sums samples"]]]
+from jaxdet.ops.kernels import run_batch
+
+Table = Float[Array, "batch cells heads depth"]
+Cells = list[Int[Array, "batch queries heads*samples"]]
+Shares = list[Float[Array, "batch queries heads*samples"]]
+Sums = Float[Array, "batch queries heads depth"]
 
 _SAMPLES_A_PASS = 8
-_CORNERS = ((0, 0), (0, 1), (1, 0), (1, 1))
 
 _entry = partial(lax.dynamic_index_in_dim, keepdims=False, allow_negative_indices=False)
 _read = partial(lax.dynamic_slice_in_dim, allow_negative_indices=False)
 _write = partial(lax.dynamic_update_slice_in_dim, axis=0, allow_negative_indices=False)
 
 
-def weighted_sums(table: Table, coefficients: Coefficients, starts: Starts) -> Sums:
+@jax.jit
+def _forward(table: Table, cells: Cells, shares: Shares) -> Sums:
     """XLA fuses each turn of the loop into one parallel pass. Outside a loop it may not."""
+    (batch, _, heads, depth), (_, queries, taps) = table.shape, cells[0].shape
 
     def add_sample(sample: Array, total: Sums) -> Sums:
-        shares, rows = _column((coefficients, starts), sample)
-        for run, row in _CORNERS:
-            total += shares[run][row][:, None] * _take(table, rows[run] + row)
+        for cell, share in _corners(cells, shares, heads, sample):
+            total += share[..., None] * _take(table, cell)
         return total
 
-    sums, samples = starts[0].shape
+    samples = taps // heads
     most = min(_SAMPLES_A_PASS, max(samples // 2, 1))  # XLA removes a loop of one turn
     unroll = max(n for n in range(1, most + 1) if samples % n == 0)
-    return lax.fori_loop(0, samples, add_sample, jnp.zeros((sums, table.shape[1])), unroll=unroll)
+    start = jnp.zeros((batch, queries, heads, depth))
+    return lax.fori_loop(0, samples, add_sample, start, unroll=unroll)
 
 
-def gradients_in_turn(
-    table: Table, coefficients: Coefficients, starts: Starts, gradient: Sums
-) -> tuple[Table, Coefficients]:
-    """For a CPU kernel. It moves whole runs: LLVM would unroll a single row into scalar code."""
-    (sums, samples), depth = starts[0].shape, table.shape[1]
-    taps = jax.tree.map(jnp.ravel, (coefficients, starts))
-    in_first_row = np.arange(2 * depth) < depth
-
-    def one_sum(carried: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], list]:
-        twice = jnp.tile(_entry(gradient, index), 2)
-
-        def add_sample(sample: Array, carried: tuple[Array, Array]) -> tuple[Array, Array]:
-            by_table, products = carried
-            shares, rows = jax.tree.map(lambda each: _entry(each, index * samples + sample), taps)
-            for run in (0, 1):
-                at = rows[run] * depth
-                share = jnp.where(in_first_row, shares[run][0], shares[run][1])
-                by_table = _write(by_table, _read(by_table, at, 2 * depth) + share * twice, at)
-                product = _read(table.ravel(), at, 2 * depth) * twice
-                products = _write(products, product, (run * samples + sample) * 2 * depth)
-            return by_table, products
-
-        carried = lax.fori_loop(np.uint32(0), np.uint32(samples), add_sample, carried)
-        dots = carried[1].reshape(-1, depth) @ jnp.ones(depth)  # faster than a sum
-        dots = dots.reshape(2, samples, 2)
-        return carried, [[dots[run, :, row] for row in (0, 1)] for run in (0, 1)]
-
-    start = jnp.zeros(table.size), jnp.zeros(4 * samples * depth)
-    (by_table, _), dots = lax.scan(one_sum, start, jnp.arange(sums, dtype=np.uint32))
-    return by_table.reshape(table.shape), dots
+@jax.jit
+def _backward(inputs: tuple[Table, Cells, Shares], gradient: Sums) -> tuple[Table, None, Shares]:
+    table, cells, shares = inputs
+    by_head = (*gradient.shape[:3], -1)
+    products = [_take(table, cell.reshape(by_head)) * gradient[..., None, :] for cell in cells]
+    # One pass for all corners. XLA would hand a single sum to a library, and write out its input.
+    dots = lax.reduce(products, [np.float32(0)] * len(cells), partial(jax.tree.map, lax.add), (4,))
+    cpu, default = (partial(f, table.shape[1]) for f in (_scatter_in_turn, _scatter_in_lockstep))
+    by_table = run_batch(cells, shares, gradient, cpu=cpu, default=default)
+    return by_table, None, [each.reshape(cells[0].shape) for each in dots]
 
 
-def gradients_in_lockstep(
-    table: Table, coefficients: Coefficients, starts: Starts, gradient: Sums
-) -> tuple[Table, Coefficients]:
-    """For accelerators: the first sample of every sum at once, then the second, and so on."""
-
-    def add_sample(by_table: Table, sample: Array) -> tuple[Table, list]:
-        shares, rows = _column((coefficients, starts), sample)
-        for run, row in _CORNERS:
-            by_table = by_table.at[rows[run] + row].add(shares[run][row][:, None] * gradient)
-        dots = [[(_take(table, at + row) * gradient).sum(-1) for row in (0, 1)] for at in rows]
-        return by_table, dots
-
-    by_table, dots = lax.scan(add_sample, jnp.zeros_like(table), jnp.arange(starts[0].shape[1]))
-    return by_table, jax.tree.map(jnp.transpose, dots)
+weighted_sums = jax.custom_vjp(_forward)
+weighted_sums.defvjp(lambda *inputs: (_forward(*inputs), inputs), _backward)
 
 
-def _column(taps: tuple[Coefficients, Starts], sample: Array) -> tuple[list, list]:
-    return jax.tree.map(lambda each: _entry(each, sample, axis=1), taps)
+def _corners(cells: Cells, shares: Shares, heads: int, sample: Array) -> list[tuple[Array, ...]]:
+    """Each corner's cell and share for one sample of every sum, as [batch, queries, heads]."""
+    return [
+        tuple(_entry(x.reshape(*x.shape[:2], heads, -1), sample, axis=3) for x in corner)
+        for corner in zip(cells, shares, strict=True)
+    ]
 
 
-def _take(table: Table, rows: UInt32[Array, " sums"]) -> Sums:
-    return table.at[rows].get(mode="promise_in_bounds")
+def _rows(table: Table, cell: Int[Array, "batch queries heads *samples"]) -> Array:
+    image, head = (lax.broadcasted_iota(np.uint32, cell.shape, axis) for axis in (0, 2))
+    return (image * table.shape[1] + cell.astype(np.uint32)) * table.shape[2] + head
+
+
+def _take(table: Table, cell: Int[Array, "batch queries heads *samples"]) -> Array:
+    return lax.collapse(table, 0, 3).at[_rows(table, cell)].get(mode="promise_in_bounds")
+
+
+def _scatter_in_turn(length: int, cells: Cells, shares: Shares, gradient: Sums) -> Table:
+    batch, queries, heads, depth = gradient.shape
+    samples = cells[0].shape[-1] // heads
+
+    def add_sum(index: Array, by_table: Array) -> Array:
+        own = _entry(lax.collapse(gradient, 0, 3), index)
+        first_row = index // (queries * heads) * (length * heads) + index % heads
+
+        def add_sample(sample: Array, by_table: Array) -> Array:
+            for corner in zip(cells, shares, strict=True):
+                cell, share = (_entry(x.ravel(), index * samples + sample) for x in corner)
+                at = (first_row + cell.astype(np.uint32) * heads) * depth
+                total = _read(by_table, at, depth) + share * own
+                by_table = _write(by_table, _kept_as_a_loop(total), at)
+            return by_table
+
+        return lax.fori_loop(np.uint32(0), np.uint32(samples), add_sample, by_table)
+
+    sums, zeros = np.uint32(batch * queries * heads), jnp.zeros(batch * length * heads * depth)
+    return lax.fori_loop(np.uint32(0), sums, add_sum, zeros).reshape(batch, length, heads, depth)
+
+
+def _kept_as_a_loop(row: Array) -> Array:
+    """Flushes subnormals, as XLA does anyway. LLVM would unroll a lighter loop into scalar code."""
+    return jnp.where(abs(row) < np.finfo(np.float32).tiny, 0, row)
+
+
+def _scatter_in_lockstep(length: int, cells: Cells, shares: Shares, gradient: Sums) -> Table:
+    """The first sample of every sum at once, then the second, and so on."""
+    batch, _, heads, depth = gradient.shape
+
+    def add_sample(sample: Array, by_table: Table) -> Table:
+        by_row = lax.collapse(by_table, 0, 3)
+        for cell, share in _corners(cells, shares, heads, sample):
+            by_row = by_row.at[_rows(by_table, cell)].add(share[..., None] * gradient)
+        return by_row.reshape(by_table.shape)
+
+    zeros = jnp.zeros((batch, length, heads, depth))
+    return lax.fori_loop(0, cells[0].shape[-1] // heads, add_sample, zeros)
