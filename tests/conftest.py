@@ -9,6 +9,7 @@ from jaxdet.cli import main
 from tests import helpers
 
 jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_disable_most_optimizations", True)  # halves the time spent compiling
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -68,3 +69,12 @@ def platform_path(request, monkeypatch):
     jax.clear_caches()
     yield
     jax.clear_caches()
+
+
+@pytest.fixture(scope="module")
+def optimised():
+    """Tests of arithmetic take the compiler's optimisations, as users do."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)

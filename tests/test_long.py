@@ -14,7 +14,7 @@ from jaxdet.data.images import read_image
 from jaxdet.training import Run
 from tests.helpers import tiny_detr
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("optimised")]
 
 
 def command(*arguments):
@@ -59,7 +59,7 @@ def test_detr_fine_tunes_on_blood_cells(real_data, tmp_path):
     ("recipe", "folder", "least"),
     [
         ("fcos", "bccd_voc/BCCD", 0.529),
-        ("fcos", "chess_yolo", 0.7),
+        ("fcos", "chess_yolo", 0.753),
         ("deformable-detr", "bccd_voc/BCCD", 0.35),
     ],
 )

@@ -5,6 +5,8 @@ import pytest
 from jaxdet.layers.convolving import FewOutputs, Patches, convolve, cpu_method
 from jaxdet.layers.winograd import LARGE_TILES, SMALL_TILES
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 PYRAMID = [(17, 22), (9, 11), (1, 2)]
 
 

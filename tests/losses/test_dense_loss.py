@@ -7,6 +7,8 @@ from jaxdet.losses import CentredOverlapLoss, DenseLoss
 from jaxdet.matching import CentreSampling, Predictions
 from jaxdet.structures import Targets
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 # One row of locations at y = 4, with x = 4, 12, ..., 60.
 ANCHORS = np.array([[x, 0, x + 8, 8] for x in range(0, 64, 8)], np.float32)
 PREDICTIONS = Predictions(

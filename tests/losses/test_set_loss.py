@@ -10,6 +10,8 @@ from jaxdet.matching import Predictions
 from jaxdet.structures import Targets
 from tests.helpers import assert_trees_close, random_batch, random_boxes
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 FOCAL = SetLoss(
     costs=(matching.FocalCost(), matching.L1Cost(), matching.OverlapCost()),
     losses=(losses.FocalLoss(), losses.L1Loss(), losses.OverlapLoss(measure=ops.ciou)),

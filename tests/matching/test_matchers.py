@@ -8,6 +8,8 @@ from scipy.optimize import linear_sum_assignment
 
 from jaxdet.matching import auction, greedy, hungarian
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 MATCHERS = pytest.mark.parametrize("matcher", [hungarian, auction, greedy])
 SHAPES = [(1, 1), (6, 1), (5, 3), (12, 12), (30, 20), (24, 70)]
 COSTS = {

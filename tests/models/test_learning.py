@@ -11,6 +11,8 @@ from jaxdet.models import Proposals, RefiningHeads, TopK
 from jaxdet.training import AdamW, Experiment, Sgd
 from tests.helpers import CATEGORIES, coco_document, tiny_deformable, tiny_fcos, write_json
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 BOXES = [(250, 20, 330, 80), (40, 60, 100, 120), (150, 10, 210, 70), (300, 56, 370, 116)]
 ADAM = AdamW(learning_rate=5e-3)
 CASES = {

@@ -8,6 +8,8 @@ from pycocotools import mask
 from jaxdet import ops
 from tests.helpers import random_boxes
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 MEASURES = (ops.iou, ops.giou, ops.diou, ops.ciou)
 DEGENERATE = jnp.array(
     [

@@ -8,6 +8,8 @@ from jaxdet import ops
 from tests.helpers import assert_trees_close
 from tests.ops.deformable_reference import plain_gather
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 SHAPES = ((5, 7), (3, 4), (1, 2))
 
 

@@ -6,6 +6,8 @@ from jaxdet import ops
 from tests.helpers import recorded
 from tests.reference import seeded_candidates
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 BOXES = np.array(
     [(10, 10, 60, 110), (14, 12, 62, 112), (8, 6, 58, 104), (40, 15, 90, 115), (43, 18, 92, 118)]
 )

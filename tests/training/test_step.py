@@ -114,7 +114,7 @@ def test_sgd_follows_pytorchs_formula():
     params = {"a/kernel": np.float32(3), "a/bias": np.float32(3)}
     moments = transformation.init(params)
     expected, velocity = np.array([3.0, 3.0]), 0
-    for gradient in (5.0, -1.0, 2.0):
+    for gradient in np.float32([5, -1, 2]):
         updates, moments = transformation.update(dict.fromkeys(params, gradient), moments, params)
         params = optax.apply_updates(params, updates)
         velocity = 0.9 * velocity + gradient + [0.01, 0] * expected

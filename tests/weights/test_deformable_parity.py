@@ -20,6 +20,8 @@ from tests.weights.parity import (
     seeded_tensors,
 )
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 IMAGES, TARGETS = padded_batch(DEFORMABLE_SIZES)
 THEIR_WEIGHTS = {"costs.class.weight": 1, "losses.class.weight": 1}
 

@@ -15,6 +15,8 @@ from tests.helpers import recorded
 from tests.reference import FCOS_SIZE, probe, seeded_candidates
 from tests.weights.parity import assert_summary, padded_batch, seeded_tensors
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 EXPECTED = recorded("fcos")
 IMAGES, TARGETS = padded_batch([FCOS_SIZE] * 2)
 

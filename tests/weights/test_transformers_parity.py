@@ -18,6 +18,8 @@ from tests.weights.parity import (
     seeded_tensors,
 )
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 @pytest.fixture(
     scope="module", params=["basic", "bottleneck", pytest.param("resnet50", marks=pytest.mark.long)]
