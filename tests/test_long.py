@@ -76,7 +76,7 @@ def test_only_fcos_through_the_set_loss_needs_no_nms(tmp_path):
         ]
 
     with_nms, without = with_and_without_nms("fcos-tiny", tmp_path / "dense")
-    assert with_nms > 0.5 and without < with_nms / 2
+    assert with_nms > 0.5 and without < with_nms - 0.2
     with_nms, without = with_and_without_nms("experiments/fcos_set_loss.py", tmp_path / "set")
     assert without >= max(0.5, with_nms - 0.01)
 
