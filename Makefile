@@ -3,10 +3,13 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-long benchmark
+.PHONY: demo compare test test-long benchmark
 
 demo: $(VENV)/.jaxdet
 	$(BIN)/jaxdet train quickstart --out runs/demo
+
+compare: $(VENV)/.jaxdet
+	$(BIN)/jaxdet sweep experiments/families.py --out sweeps/families
 
 test: $(VENV)/.test
 	$(BIN)/ruff check .

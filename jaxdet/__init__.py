@@ -7,15 +7,18 @@ if TYPE_CHECKING:
     from jaxdet.api import load, train
     from jaxdet.errors import UserError
     from jaxdet.evaluation import score
+    from jaxdet.studies import compare, sweep
     from jaxdet.training import Experiment
 
-__all__ = ["Experiment", "UserError", "load", "score", "train"]
+__all__ = ["Experiment", "UserError", "compare", "load", "score", "sweep", "train"]
 
 _HOMES = {
     "Experiment": "training",
     "UserError": "errors",
+    "compare": "studies",
     "load": "api",
     "score": "evaluation",
+    "sweep": "studies",
     "train": "api",
 }
 

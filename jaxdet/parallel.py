@@ -3,6 +3,8 @@
 Everything that a mapped function takes or returns has a leading device axis.
 """
 
+import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -36,6 +38,12 @@ class Devices:
     @property
     def platform(self) -> str:
         return self.members[0].platform
+
+    def describe(self) -> str:
+        if self.platform != "cpu":
+            return f"{len(self)} x {self.members[0].device_kind}"
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+        return f"{cores}-core CPU"
 
     def map(self, function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callable[..., T]:
         return jax.pmap(function, _AXIS, devices=self.members, donate_argnums=donate)

@@ -51,11 +51,15 @@ class Term(NamedTuple):
 
 
 class Losses(NamedTuple):
-    """Named terms, means to log beside them, and whether the step may be trusted."""
+    """Named terms, means to log beside them, and whether the step may be trusted.
+
+    Where matching is one to one, `matches` holds each target's query in the last layer, or -1.
+    """
 
     terms: dict[str, Term]
     diagnostics: dict[str, Term]
     ok: Bool[Array, ""] | bool = True
+    matches: Int[Array, "batch slots"] | None = None
 
     @property
     def total(self) -> Float[Array, ""]:
@@ -74,4 +78,4 @@ class Losses(NamedTuple):
             own | {f"{prefix}_{name}": term for name, term in added.items()}
             for own, added in ((self.terms, other.terms), (self.diagnostics, other.diagnostics))
         )
-        return Losses(terms, diagnostics, self.ok & other.ok)
+        return Losses(terms, diagnostics, self.ok & other.ok, self.matches)

@@ -5,8 +5,12 @@ import os
 import sys
 import traceback
 import types
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+from jaxdet.config import require
 from jaxdet.errors import UserError, choices
 from jaxdet.recipes import RECIPES
 from jaxdet.training import Experiment
@@ -15,24 +19,41 @@ ExperimentLike = Experiment | str | os.PathLike[str]
 
 
 def load_experiment(source: ExperimentLike) -> Experiment:
+    return load_study(source)[0]
+
+
+def load_study(source: ExperimentLike) -> tuple[Experiment, Any]:
+    """The experiment, and any `sweep` that its file declares beside it."""
     if isinstance(source, Experiment):
-        return source
+        return source, None
+    require(isinstance(source, str | os.PathLike), f"{source!r:.60} is no experiment or recipe.")
     path = Path(source).expanduser()
     if (name := str(source).lower().replace("_", "-")) in RECIPES:
-        return RECIPES[name]()
+        return RECIPES[name](), None
     if not path.is_file():
         raise UserError(f"{source}: no such experiment file or recipe. {choices(name, RECIPES)}")
-    experiment = getattr(_execute(path), "experiment", None)
-    if not isinstance(experiment, Experiment):
+    declared = vars(_execute(path))
+    if not isinstance(experiment := declared.get("experiment"), Experiment):
         found = "no `experiment`" if experiment is None else f"a {type(experiment).__name__}"
         raise UserError(
             f"{path} defines {found}. It needs an Experiment, as in "
             "`experiment = recipes.detr_tiny()`."
         )
-    return experiment
+    return experiment, declared.get("sweep")
 
 
-def blame(error: BaseException, path: Path) -> UserError | None:
+@contextmanager
+def blaming(source: str) -> Iterator[None]:
+    """Places errors in the experiment file, whose custom parts fail only once they are called."""
+    try:
+        yield
+    except Exception as error:
+        if users_fault := _blame(error, Path(source)):
+            raise users_fault from error
+        raise
+
+
+def _blame(error: BaseException, path: Path) -> UserError | None:
     """The error as the user's own, if it arose within their file."""
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
@@ -55,5 +76,5 @@ def _execute(path: Path) -> types.ModuleType:
     try:
         exec(compile(file.read_bytes(), file, "exec"), vars(module))
     except Exception as error:
-        raise blame(error, path) or UserError(f"{path}: {error}. Give a Python file.") from error
+        raise _blame(error, path) or UserError(f"{path}: {error}. Give a Python file.") from error
     return module

@@ -1,18 +1,25 @@
-"""Training an experiment."""
+"""Training experiments."""
 
 import os
 import time
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
-from jaxdet import runtime, weights
+from jaxdet import config, parallel, runtime, weights
 from jaxdet.api.experiments import ExperimentLike, load_experiment
 from jaxdet.api.loading import starting_weights
-from jaxdet.config import require
-from jaxdet.data import open_dataset
+from jaxdet.config import Structure, require
+from jaxdet.data import Category, open_dataset
+from jaxdet.detector import Detector
 from jaxdet.structures import Variables
-from jaxdet.training import Run
+from jaxdet.training import Experiment, Run
 from jaxdet.training.clock import Stopwatch
+from jaxdet.training.data import TrainingData
+from jaxdet.training.monitor import Observer
+from jaxdet.training.programs import Programs
+
+_KEPT_SOURCES, _KEPT_MODELS = 4, 8
 
 
 def train(
@@ -22,21 +29,58 @@ def train(
 
     `minutes` counts from `started`, a `time.monotonic()` that defaults to now.
     """
-    from jaxdet.training.loop import fit  # Orbax is slow to import
-
     stopwatch = Stopwatch(time.monotonic() if started is None else started)
-    runtime.configure()
-    plan = load_experiment(experiment)
-    require(plan.data is not None, "The experiment names no data. Give --data PATH, or set `data`.")
-    dataset = open_dataset(plan.data or "")
-    require(bool(dataset.classes), f"{dataset.source} has no classes. Annotate some objects first.")
-    plan = replace(plan, model=plan.model.clone(num_classes=len(dataset.classes)))
-
-    def initial_variables() -> Variables:
-        with stopwatch.paused():
-            pretrained = starting_weights(plan.weights) if plan.weights else None
-        return weights.initial_variables(plan.model, dataset.classes, pretrained, plan.seed)
-
     run = Run(Path(out).expanduser())
-    fit(plan, dataset, initial_variables, run, stopwatch)
+    Trainer().train(load_experiment(experiment), run, stopwatch)
     return run
+
+
+class Trainer:
+    """Trains one experiment after another, and keeps recent data, weights and compilations."""
+
+    def __init__(self) -> None:
+        runtime.configure()
+        self._data = lru_cache(_KEPT_SOURCES)(lambda source: TrainingData(open_dataset(source)))
+        self._pretrained = lru_cache(_KEPT_SOURCES)(lambda name: name and starting_weights(name))
+        self._initialiser = lru_cache(_KEPT_MODELS)(self._new_initialiser)
+        self._programs = lru_cache(_KEPT_MODELS)(Programs.of)
+
+    def prepare(self, experiment: Experiment) -> tuple[Experiment, TrainingData]:
+        """The experiment with its data's number of classes, and that data."""
+        remedy = "The experiment names no data. Give --data PATH, or set `data`."
+        require(experiment.data is not None, remedy)
+        data = self._data(experiment.data)
+        model = experiment.model.clone(num_classes=len(data.classes))
+        return replace(experiment, model=model), data
+
+    def check(self, experiment: Experiment) -> None:
+        """Raises unless the model builds, and its weights and parameter groups fit it."""
+        plan, data = self.prepare(experiment)
+        paths = self._initialiser(Structure.of(plan.model), data.classes, plan.weights).paths
+        plan.optimizer.trainable([p.partition("/")[2] for p in paths if p.startswith("params/")])
+
+    def train(
+        self,
+        experiment: Experiment,
+        run: Run,
+        stopwatch: Stopwatch,
+        observe: Observer | None = None,
+    ) -> None:
+        from jaxdet.training.loop import Job, fit  # Orbax is slow to import
+
+        plan, data = self.prepare(experiment)
+        model, devices = Structure.of(plan.model), parallel.Devices.sharing(plan.batch_size)
+
+        def initial_variables() -> Variables:
+            with stopwatch.paused():
+                self._pretrained(plan.weights)
+            initialise = self._initialiser(model, data.classes, plan.weights)
+            return initialise(plan.seed, config.scalars(plan.model))
+
+        programs = self._programs(model, Structure.of(plan.optimizer), devices)
+        fit(Job(plan, data, programs, initial_variables), run, stopwatch, observe)
+
+    def _new_initialiser(
+        self, model: Structure[Detector], classes: tuple[Category, ...], source: str | None
+    ) -> weights.Initialiser:
+        return weights.Initialiser(model.example, classes, self._pretrained(source))

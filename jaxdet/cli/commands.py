@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,7 @@ from typer import Argument, Option
 import jaxdet
 from jaxdet.cli import printing
 from jaxdet.config import parse_overrides
+from jaxdet.errors import UserError
 from jaxdet.structures import DEFAULT_THRESHOLD
 from jaxdet.terminal import note
 
@@ -24,6 +25,7 @@ app = typer.Typer(
 _DATA_HELP = "A COCO, Pascal VOC or YOLO dataset, or 'shapes'."
 Model = Annotated[str, Argument(help="A run folder, or a hub id or folder of a published model.")]
 Data = Annotated[str, Argument(help=_DATA_HELP)]
+Overrides = Annotated[list[str] | None, Argument(help="Settings, as dotted.key=value.")]
 SplitName = Annotated[str | None, Option(help="Default: val, else test, else the only one.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 ExperimentFile = Annotated[Path | None, Option(help="The file that defines a run's custom parts.")]
@@ -36,23 +38,63 @@ Changes = Annotated[
 @app.command()
 def train(
     experiment: Annotated[str, Argument(help="A Python file or a recipe's name.")],
-    overrides: Annotated[list[str] | None, Argument(help="Settings, as dotted.key=value.")] = None,
+    overrides: Overrides = None,
     data: Annotated[str | None, Option(help=_DATA_HELP)] = None,
     out: Annotated[Path | None, Option(help="The run folder. Default: runs/EXPERIMENT.")] = None,
 ) -> None:
     """Train an experiment, or resume it."""
     started = time.monotonic()
-    from jaxdet.api.experiments import blame, load_experiment
+    from jaxdet.api.experiments import blaming, load_experiment
 
-    changes = parse_overrides(overrides or []) | ({"data": data} if data else {})
-    plan = load_experiment(experiment).override(changes)
-    try:
+    plan = load_experiment(experiment).override(_changes(overrides, data))
+    with blaming(experiment):
         run = jaxdet.train(plan, out or Path("runs", Path(experiment).stem), started=started)
-    except Exception as error:  # custom parts fail only once they are called
-        if users_fault := blame(error, Path(experiment)):
-            raise users_fault from error
-        raise
     printing.print_run(run)
+
+
+@app.command()
+def sweep(
+    experiment: Annotated[str, Argument(help="A Python file with `experiment` and `sweep`.")],
+    overrides: Overrides = None,
+    data: Annotated[str | None, Option(help=_DATA_HELP)] = None,
+    out: Annotated[Path | None, Option(help="The folder. Default: sweeps/EXPERIMENT.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only check and list the trials.")] = False,
+) -> None:
+    """Train a sweep's trials and compare them. Run it again to resume, or to add a worker."""
+    from jaxdet.api.experiments import blaming
+
+    out, changes = out or Path("sweeps", Path(experiment).stem), _changes(overrides, data)
+    with blaming(experiment):
+        outcomes = jaxdet.sweep(experiment, out, overrides=changes, dry_run=dry_run)
+    printing.print_outcomes(outcomes)
+    if dry_run:
+        return
+    if any(outcome.status.is_open for outcome in outcomes):
+        note("Other workers have the unfinished trials. The last to end writes the report.")
+    else:
+        try:
+            compare([out])
+        except UserError as error:
+            note(f"No report: {error}")
+    raise typer.Exit(int(any(outcome.status.went_wrong for outcome in outcomes)))
+
+
+@app.command()
+def compare(
+    folders: Annotated[list[Path], Argument(help="Run folders, or folders of them.")],
+    out: Annotated[
+        Path | None, Option(help="Default: FOLDER/report, or ./report for several folders.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(help="A group's label or one of its runs. Default: the first.")
+    ] = None,
+    reach: Annotated[
+        list[float] | None, Option(metavar="AP", help="Time the groups to this AP, in points.")
+    ] = None,
+) -> None:
+    """Compare runs over their seeds, and write tables, figures and a page."""
+    out = out or Path(*folders if len(folders) == 1 else (), "report")
+    printing.print_report(jaxdet.compare(folders, out, baseline=baseline, reach=reach or ()), out)
 
 
 @app.command()
@@ -121,3 +163,7 @@ def recipes() -> None:
 
     summaries = [(name, str(recipe.__doc__).splitlines()[0]) for name, recipe in RECIPES.items()]
     printing.print_table(("recipe", "what it trains"), summaries)
+
+
+def _changes(overrides: list[str] | None, data: str | None) -> dict[str, Any]:
+    return parse_overrides(overrides or []) | ({"data": data} if data else {})

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 
 if TYPE_CHECKING:
     from jaxdet.data import Dataset
     from jaxdet.evaluation import Prediction, Scores
+    from jaxdet.studies.reports import Report
+    from jaxdet.studies.sweeps import Outcome
     from jaxdet.training import Run
+
+_WIDTH_IN_A_FILE = 400
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = Table(*header, box=box.SIMPLE_HEAD, padding=0)
+    columns = (Column(name, overflow="fold") for name in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD, padding=0)
     for row in rows:
         table.add_row(*map(str, row))
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    width = None if sys.stdout.isatty() else _WIDTH_IN_A_FILE
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
 
 
 def print_scores(scores: Scores, as_json: bool) -> None:
@@ -56,6 +64,25 @@ def print_run(run: Run) -> None:
     best = max(reversed(validations), key=lambda line: line["AP"] or 0)
     print(f"Best: AP {_points(best['AP'])}, AP50 {_points(best['AP50'])} at step {best['step']}.")
     print(f"See {run.path / 'curves.png'} and {run.path / 'detections.png'}.")
+
+
+def print_outcomes(outcomes: Sequence[Outcome]) -> None:
+    from jaxdet.studies.labels import printable
+
+    rows = [
+        (o.name, printable(f"{o.status}: {o.error}" if o.error else o.status)) for o in outcomes
+    ]
+    if rows:
+        print_table(("trial", "status"), rows)
+
+
+def print_report(report: Report, out: Path) -> None:
+    from jaxdet.studies.reports import PAGE
+
+    for table in report.results.values():
+        header, *rows = table.as_text()
+        print_table(header, rows)
+    print(*report.notes, f"See {out / PAGE}. Intervals are at 95%.", sep="\n")
 
 
 def _points(fraction: float | None) -> str:

@@ -2,9 +2,11 @@
 
 from jaxdet.config.overrides import override, parse_overrides
 from jaxdet.config.storage import describe, differences, rebuild
+from jaxdet.config.structure import Structure
 from jaxdet.config.tree import name_of, part, replace_at, require, require_positive, scalar, scalars
 
 __all__ = [
+    "Structure",
     "describe",
     "differences",
     "name_of",

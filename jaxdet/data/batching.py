@@ -67,41 +67,46 @@ def stack(rows: Sequence[Any]) -> Any:
     return np.stack(rows)
 
 
+class Samples:
+    """Records' images at their size. Each is decoded only once, if all fit in memory."""
+
+    def __init__(self, records: Sequence[Record], sizing: Sizing) -> None:
+        self.records, self.sizing, self.slots = records, sizing, slots_for(records)
+        canvases = [sizing.canvas(sizing.resized(record.size)) for record in records]
+        self.largest_canvas: Size = tuple(np.max(canvases, axis=0).tolist())
+        # Pillow holds four bytes a pixel.
+        fits = 4 * math.prod(self.largest_canvas) * len(records) <= _CACHE_BYTES
+        self._load = cache(load_sample) if fits else load_sample
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, index: int) -> Sample:
+        """Shared with later readers, so copy it before changing it."""
+        return self._load(self.records[index], self.sizing)
+
+
 def training_batches(
-    records: Sequence[Record],
-    sizing: Sizing,
-    augment: Sequence[Transform],
-    batch_size: int,
-    seed: int,
-    first_step: int = 0,
+    samples: Samples, augment: Sequence[Transform], batch_size: int, seed: int, first_step: int = 0
 ) -> Generator[Batch, None, None]:
     """Shuffled, augmented batches on one canvas. Each depends only on the seed and its step."""
     import grain  # slow to import, and only training needs it
 
-    height, width = np.max(
-        [sizing.canvas(sizing.resized(r.size)) for r in records], axis=0
-    ).tolist()
-    canvas, slots = (height, width), slots_for(records)
-
-    def load(index: int) -> Sample:
-        return load_sample(records[index], sizing)
-
-    # Pillow holds four bytes a pixel.
-    fetch = cache(load) if 4 * height * width * len(records) <= _CACHE_BYTES else load
+    height, width = canvas = samples.largest_canvas
 
     def prepare(index: int, rng: np.random.Generator) -> Batch:
-        image, boxes, labels = fetch(index)
+        image, boxes, labels = samples[index]
         sample = Sample(image.copy(), boxes.copy(), labels.copy())
         for transform in augment:
             sample = transform(sample, rng)
         if sample.image.height > height or sample.image.width > width:
             sample = sample.fitted(canvas)
-        return Batch(*to_arrays(sample, canvas, slots), np.array(index))
+        return Batch(*to_arrays(sample, canvas, samples.slots), np.array(index))
 
     # grain shuffles each epoch with seed + epoch, so neighbouring seeds would share their orders.
     order_seed, augment_seed = (np.random.SeedSequence(seed).generate_state(2) // 2).tolist()
-    samples = grain.MapDataset.range(len(records)).shuffle(order_seed).repeat(_EPOCHS)
-    batches = samples.random_map(prepare, seed=augment_seed).batch(batch_size, batch_fn=stack)
+    indices = grain.MapDataset.range(len(samples)).shuffle(order_seed).repeat(_EPOCHS)
+    batches = indices.random_map(prepare, seed=augment_seed).batch(batch_size, batch_fn=stack)
     options = grain.ReadOptions(num_threads=_THREADS, prefetch_buffer_size=_THREADS)
     stream = iter(batches[first_step:].to_iter_dataset(options))
     try:

@@ -5,12 +5,14 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from jaxdet.data.record import Record
 from jaxdet.errors import UserError, choices
 
 _HELD_OUT_SHARE = 0.15
+_FINGERPRINTED_IMAGES = 16
 _SPLIT_ALIASES = {"training": "train", "valid": "val", "validation": "val", "testing": "test"}
 
 
@@ -45,6 +47,17 @@ class Split:
         faults = {"crowd": "crowd regions", "dropped": "empty boxes dropped", "clipped": "clipped"}
         others = [f"{counts[key]} {words}" for key, words in faults.items() if counts[key]]
         return ", ".join([f"{counts['images']} images", f"{counts['boxes']} boxes", *others])
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Identifies all that scoring reads of the annotations, and a spread of the image files."""
+        digest = hashlib.sha256()
+        for record in self.records:
+            columns = record.boxes, record.labels, record.areas, record.crowd, record.difficult
+            digest.update(repr(record.size).encode() + b"".join(c.tobytes() for c in columns))
+        for record in self.records[:: len(self.records) // _FINGERPRINTED_IMAGES + 1]:
+            digest.update(record.source.read_bytes() if isinstance(record.source, Path) else b"")
+        return digest.hexdigest()[:16]
 
 
 @dataclass(frozen=True)

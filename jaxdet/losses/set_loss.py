@@ -68,7 +68,8 @@ class SetLoss:
         match = self._match(layers, targets)
         invert = partial(_target_of_each_query, queries=layers.boxes.shape[-2])
         assignment = jax.vmap(jax.vmap(invert))(match.query)
-        return scoring.score(self.losses, layers, targets, assignment)._replace(ok=match.ok.all())
+        losses = scoring.score(self.losses, layers, targets, assignment)
+        return losses._replace(ok=match.ok.all(), matches=match.query[-1])
 
     def match(self, layers: Predictions, targets: Targets, sizes: Int[Array, "batch 2"]) -> Match:
         """The assignment that the loss uses, as [layers, batch, targets]."""

@@ -10,7 +10,7 @@ from jaxdet.data import RandomFlip, Sizing, Transform
 from jaxdet.detector import Detector
 from jaxdet.training.optimizer import AdamW, Optimizer
 
-_LENGTHS = ("steps", "epochs", "minutes")
+LENGTHS = ("steps", "epochs", "minutes")
 _COUNTS = ("batch_size", "steps", "evaluations", "log_every")
 
 
@@ -36,11 +36,11 @@ class Experiment:
 
     def __post_init__(self) -> None:
         require(isinstance(self.model, Detector), "An experiment's model must be a Detector.")
-        lengths = [name for name in _LENGTHS if getattr(self, name) is not None]
+        lengths = [name for name in LENGTHS if getattr(self, name) is not None]
         require(
             len(lengths) == 1, f"Set one of steps, epochs and minutes, not {lengths or 'none'}."
         )
-        config.require_positive(self, *_COUNTS, *_LENGTHS)
+        config.require_positive(self, *_COUNTS, *LENGTHS)
         Sizing(self.image_size, self.short_side)  # checks both
         require(0 <= self.seed < 2**31, f"seed must be from 0 to 2**31 - 1, not {self.seed}.")
         for path, value in config.scalars(self).items():
@@ -53,7 +53,7 @@ class Experiment:
     def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Experiment":
         """A copy with new values at dotted paths. A new length replaces the old, in any unit."""
         changes = {**(changes or {}), **more}
-        if changes.keys() & _LENGTHS:
-            changes = dict.fromkeys(_LENGTHS) | changes
+        if changes.keys() & LENGTHS:
+            changes = dict.fromkeys(LENGTHS) | changes
         require("model.num_classes" not in changes, "model.num_classes follows from the data.")
         return config.override(self, changes)

@@ -3,77 +3,75 @@
 import time
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from jaxdet import parallel
-from jaxdet.data import Dataset
-from jaxdet.data.batching import training_batches, verify
+from jaxdet.data.batching import training_batches
 from jaxdet.structures import Variables
 from jaxdet.terminal import note, progress_bar
 from jaxdet.training import pictures
 from jaxdet.training.checkpoints import Checkpoints
 from jaxdet.training.clock import Clock, Stopwatch, make_clock
+from jaxdet.training.data import TrainingData
 from jaxdet.training.experiment import Experiment
-from jaxdet.training.monitor import Dispatched, Monitor
+from jaxdet.training.monitor import Dispatched, Monitor, Observer
+from jaxdet.training.programs import Programs
 from jaxdet.training.run import Run
 from jaxdet.training.state import State
-from jaxdet.training.step import Scalars, train_step
-from jaxdet.training.validation import Validator
+from jaxdet.training.step import Scalars
+from jaxdet.training.validation import validate
 
 _MAX_SECONDS_BETWEEN_SAVES = 600
 
 
-def fit(
-    experiment: Experiment,
-    dataset: Dataset,
-    initial_variables: Callable[[], Variables],
-    run: Run,
-    stopwatch: Stopwatch,
-) -> None:
+@dataclass(frozen=True)
+class Job:
+    """An experiment, with all that it needs to run."""
+
+    experiment: Experiment
+    data: TrainingData
+    programs: Programs
+    initial_variables: Callable[[], Variables]
+
+
+def fit(job: Job, run: Run, stopwatch: Stopwatch, observe: Observer | None = None) -> None:
     """Trains into `run`, from its latest checkpoint if it has one."""
-    prepared = dataset.for_training()
-    for name in ("train", "val"):
-        verify(prepared.splits[name].records)
-        note(f"{name}: {prepared.splits[name].summary()}")
-    with run.claim(experiment, dataset), Checkpoints(run.checkpoint_folder, writing=True) as saved:
+    experiment, devices = job.experiment, job.programs.devices
+    with (
+        run.claim(experiment, job.data, devices),
+        Checkpoints(run.checkpoint_folder, writing=True) as saved,
+    ):
         start = saved.position()
         if start.progress >= 1:
             note(f"{run.path} is already trained, to step {start.step}.")
             return
         if start.step:
             note(f"Resuming {run.path} after step {start.step}.")
-        variables, moments = saved.latest() if start.step else (initial_variables(), None)
-        devices = parallel.Devices.sharing(experiment.batch_size)
+        variables, moments = saved.latest() if start.step else (job.initial_variables(), None)
         note(f"Devices: {len(devices)} of {len(parallel.Devices.all())} ({devices.platform})")
         state = devices.replicate(State.create(variables, experiment.optimizer, moments))
-        clock = make_clock(experiment, len(prepared.splits["train"].records), start, stopwatch)
+        images = len(job.data.samples("train", experiment.sizing))
         run.rewind_metrics(start.step)
-        _train(experiment, prepared, state, devices, clock, run, saved)
+        _train(job, state, make_clock(experiment, images, start, stopwatch), run, saved, observe)
 
 
 def _train(
-    experiment: Experiment,
-    dataset: Dataset,
+    job: Job,
     state: State,
-    devices: parallel.Devices,
     clock: Clock,
     run: Run,
     checkpoints: Checkpoints,
+    observe: Observer | None,
 ) -> None:
-    records, optimizer = dataset.splits["train"].records, experiment.optimizer
-    step = devices.map(partial(train_step, experiment.model, optimizer), donate=(0,))
-    scalars = Scalars.of(experiment)
-    validate = Validator(experiment, dataset, devices)
-    monitor = Monitor(run, experiment, records)
+    experiment, (devices, step, validation_step) = job.experiment, job.programs
+    train, val = (job.data.samples(split, experiment.sizing) for split in ("train", "val"))
+    optimizer, scalars = experiment.optimizer, Scalars.of(experiment)
+    monitor = Monitor(run, experiment, train.records)
     batches = training_batches(
-        records,
-        experiment.sizing,
-        experiment.augment,
-        experiment.batch_size,
-        experiment.seed,
-        first_step=clock.position.step,
+        train, experiment.augment, experiment.batch_size, experiment.seed, clock.position.step
     )
     saved_at = time.monotonic()
 
@@ -90,17 +88,21 @@ def _train(
             )
             bar.update(task, description=monitor.status, completed=clock.position.progress)
 
-            if evaluation_due or time.monotonic() - saved_at > _MAX_SECONDS_BETWEEN_SAVES:
-                monitor.add(None)
-                ap = None
-                if evaluation_due:
-                    validation = validate(state.variables)
+            if evaluation_due:
+                with monitor.paused():
+                    score = partial(validation_step, state.variables, devices.repeat(scalars.model))
+                    validation = validate(score, val, job.data.classes, devices)
                     monitor.add_validation(validation, clock.position)
                     ap = validation.scores["AP"] or 0.0
-                checkpoints.save(parallel.one_copy(state), clock.position, ap)
-                if evaluation_due:
-                    clock.evaluated()
+                    checkpoints.save(parallel.one_copy(state), clock.position, ap)
+                    if observe:
+                        observe(clock.position.progress, ap)
+                clock.evaluated()
+                saved_at = time.monotonic()
+            elif time.monotonic() - saved_at > _MAX_SECONDS_BETWEEN_SAVES:
+                with monitor.paused():
+                    checkpoints.save(parallel.one_copy(state), clock.position, None)
                 saved_at = time.monotonic()
 
     pictures.save_curves(run)
-    pictures.save_detections(run, dataset.splits["val"].records, validation.predictions)
+    pictures.save_detections(run, val.records, validation.predictions)

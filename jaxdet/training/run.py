@@ -9,18 +9,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from jaxdet import config
-from jaxdet.data import Category, Dataset
+from jaxdet.data import Category
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError, some_of
+from jaxdet.parallel import Devices
+from jaxdet.training.data import TrainingData
 from jaxdet.training.experiment import Experiment
 
 FORMAT = 1
+TRIAL_FILE = "trial.json"  # what a sweep notes in the folder
 _LIBRARIES = ("jaxdet", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
 _LOCK, _DRAFT = ".lock", ".run.json.draft"
 
@@ -58,6 +62,10 @@ class Run:
     def classes(self) -> tuple[Category, ...]:
         return tuple(Category(**entry) for entry in self.manifest["classes"])
 
+    @property
+    def has_results(self) -> bool:
+        return bool(self._metric_lines()) or any(self.checkpoint_folder.glob("*"))
+
     def setting(self, name: str, custom: Experiment | None = None) -> Any:
         """One field of the experiment. `custom` supplies any parts that are the user's own."""
         try:
@@ -67,7 +75,15 @@ class Run:
 
     def metrics(self) -> list[dict[str, Any]]:
         """The lines of `metrics.jsonl`, without a last one that a kill may have torn."""
-        return [json.loads(line) for line in self._metric_lines()]
+        lines = []
+        for number, text in enumerate(self._metric_lines(), 1):
+            try:
+                lines += [json.loads(text)] if text.strip() else []
+            except (ValueError, RecursionError):
+                raise UserError(
+                    f"{self.metrics_file}, line {number}: not JSON. Repair or delete the line."
+                ) from None
+        return lines
 
     def log(self, line: dict[str, Any]) -> None:
         with self.metrics_file.open("a") as file:
@@ -75,12 +91,13 @@ class Run:
 
     def rewind_metrics(self, step: int) -> None:
         """Drops the lines after `step`, which a resumed run writes again."""
-        kept = [line for line in self._metric_lines() if json.loads(line)["step"] <= step]
+        lines = self._metric_lines()
+        kept = takewhile(lambda line: not line.strip() or json.loads(line)["step"] <= step, lines)
         with self.metrics_file.open("ab") as file:
             file.truncate(sum(len(line) + 1 for line in kept))
 
     @contextmanager
-    def claim(self, experiment: Experiment, dataset: Dataset) -> Iterator[None]:
+    def claim(self, experiment: Experiment, data: TrainingData, devices: Devices) -> Iterator[None]:
         """Takes the folder for this experiment, unless it holds or is held by anything else."""
         self._refuse_foreign_files()
         try:
@@ -93,8 +110,8 @@ class Run:
         except OSError as error:
             raise UserError(f"{self.path}: {error.strerror}. Choose another --out.") from None
         with lock:
-            manifest = _manifest(experiment, dataset)
-            if self._metric_lines() or any(self.checkpoint_folder.glob("*")):
+            manifest = _manifest(experiment, data, devices)
+            if self.has_results:
                 self._refuse_other_experiment(manifest)
             else:
                 draft = self.path / _DRAFT
@@ -111,7 +128,7 @@ class Run:
     def _refuse_foreign_files(self) -> None:
         if self.manifest_file.exists() and self.manifest:
             return
-        if {entry.name for entry in self.path.glob("*")} - {_LOCK, _DRAFT}:
+        if {entry.name for entry in self.path.glob("*")} - {_LOCK, _DRAFT, TRIAL_FILE}:
             raise UserError(f"{self.path} holds files, and no run. Choose a new or empty --out.")
 
     def _refuse_other_experiment(self, new: dict[str, Any]) -> None:
@@ -126,17 +143,14 @@ class Run:
             )
 
 
-def _manifest(experiment: Experiment, dataset: Dataset) -> dict[str, Any]:
-    splits = dataset.for_training().splits
-    was_held_out = splits["val"] is not dataset.splits.get("val")
+def _manifest(experiment: Experiment, data: TrainingData, devices: Devices) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "experiment": config.describe(experiment),
-        "classes": [category._asdict() for category in dataset.classes],
-        "data": {
-            "fingerprint": dataset.fingerprint,
-            "held_out": [record.file_name for record in splits["val"].records if was_held_out],
-        },
+        "classes": [category._asdict() for category in data.classes],
+        "data": data.describe(),
+        "protocol": "coco",
+        "hardware": devices.describe(),
         "versions": {"python": sys.version.split()[0]} | {n: version(n) for n in _LIBRARIES},
         "git_commit": _git_commit(),
     }

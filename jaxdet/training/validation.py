@@ -1,63 +1,71 @@
 """Scoring the weights under training on the validation split."""
 
-from functools import partial
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Array, Int
 
 from jaxdet import config, parallel
-from jaxdet.data import Dataset
-from jaxdet.data.batching import load_sample, slots_for, to_arrays
+from jaxdet.data import Category
+from jaxdet.data.batching import Samples, to_arrays
 from jaxdet.detector import Detector
 from jaxdet.evaluation import Prediction, Scores, score_coco
 from jaxdet.inference.streaming import map_rows, to_prediction
 from jaxdet.structures import Detections, Images, Losses, Targets, Term, Variables
-from jaxdet.training.experiment import Experiment
-from jaxdet.training.step import Scalars
+
+_Outputs = tuple[Detections, dict[str, Term], Int[Array, "*batch slots"] | None]
 
 
 class Validation(NamedTuple):
     scores: Scores
     loss: float
     predictions: list[Prediction]
+    matches: Int[np.ndarray, " objects"] | None
 
 
-class Validator:
-    def __init__(self, experiment: Experiment, dataset: Dataset, devices: parallel.Devices) -> None:
-        self._records, self._classes = dataset.splits["val"].records, dataset.classes
-        self._sizing, self._devices = experiment.sizing, devices
-        self._slots = slots_for(self._records)
-        self._scalars = devices.repeat(Scalars.of(experiment).model)
-        self._step = devices.map(partial(_validation_step, experiment.model))
+def validate(
+    step: Callable[..., Any],
+    samples: Samples,
+    classes: tuple[Category, ...],
+    devices: parallel.Devices,
+) -> Validation:
+    """`step` is a mapped `validation_step` that lacks only its images and targets."""
+    records, sizing = samples.records, samples.sizing
+    each = (samples[index] for index in range(len(samples)))
+    rows = (to_arrays(sample, sizing.canvas(sample.size), samples.slots) for sample in each)
+    outputs = dict(map_rows(step, rows, len(records), devices))
+    detections, terms, matches = zip(*(outputs[i] for i in range(len(records))), strict=True)
+    predictions = [
+        to_prediction(found, sizing.resized(record.size), record.size, classes)
+        for found, record in zip(detections, records, strict=True)
+    ]
+    stacked = jax.tree.map(lambda *each: np.array(each), *terms)
+    summed = {n: Term(t.total.sum(), t.normaliser.sum(), t.weight[0]) for n, t in stacked.items()}
+    counts = np.array([len(record.for_training.boxes) for record in records])
+    real = np.arange(samples.slots) < counts[:, None]
+    return Validation(
+        score_coco(records, classes, predictions),
+        float(Losses(summed, {}).total),
+        predictions,
+        None if matches[0] is None else np.array(matches)[real],
+    )
 
-    def __call__(self, replicated: Variables) -> Validation:
-        samples = (load_sample(record, self._sizing) for record in self._records)
-        rows = (to_arrays(s, self._sizing.canvas(s.size), self._slots) for s in samples)
-        step = partial(self._step, replicated, self._scalars)
-        outputs = dict(map_rows(step, rows, len(self._records), self._devices))
-        predictions = [
-            to_prediction(outputs[index][0], self._sizing.resized(r.size), r.size, self._classes)
-            for index, r in enumerate(self._records)
-        ]
-        terms = jax.tree.map(lambda *each: np.array(each), *(o[1] for o in outputs.values()))
-        summed = {n: Term(t.total.sum(), t.normaliser.sum(), t.weight[0]) for n, t in terms.items()}
-        scores = score_coco(self._records, self._classes, predictions)
-        return Validation(scores, float(Losses(summed, {}).total), predictions)
 
-
-def _validation_step(
+def validation_step(
     model: Detector, variables: Variables, scalars: dict[str, Any], images: Images, targets: Targets
-) -> tuple[Detections, dict[str, Term]]:
+) -> _Outputs:
     """Losses are kept image by image, so that those of a last batch's filler can be left out."""
     model = config.replace_at(model, scalars)
 
-    def one_image(*row: Any) -> tuple[Detections, dict[str, Term]]:
+    def one_image(*row: Any) -> _Outputs:
         image, own = jax.tree.map(itemgetter(None), row)
         # The compiler runs the network once for both.
         detections = model.apply(variables, image, method="detect")
         losses: Any = model.apply(variables, image, own, False, method="loss")
-        return jax.tree.map(itemgetter(0), detections), losses.terms
+        detections, matches = jax.tree.map(itemgetter(0), (detections, losses.matches))
+        return detections, losses.terms, matches
 
     return jax.vmap(one_image)(images, targets)

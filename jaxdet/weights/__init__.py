@@ -3,9 +3,9 @@
 from jaxdet.errors import UserError
 from jaxdet.weights import deformable_detr, detr, resnet
 from jaxdet.weights.hub import Download, download
-from jaxdet.weights.pretrained import Pretrained, initial_variables
+from jaxdet.weights.pretrained import Initialiser, Pretrained, initial_variables
 
-__all__ = ["Download", "Pretrained", "convert", "download", "initial_variables"]
+__all__ = ["Download", "Initialiser", "Pretrained", "convert", "download", "initial_variables"]
 
 
 def convert(files: Download) -> Pretrained:

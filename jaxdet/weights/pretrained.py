@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from jaxdet import config
 from jaxdet.data import Category, Sizing
 from jaxdet.detector import Detector
 from jaxdet.errors import UserError, some_of
@@ -27,19 +28,35 @@ class Pretrained:
     sizing: Sizing | None = None
 
 
+class Initialiser:
+    """Pretrained values wherever there are any, but for the class head if the classes differ.
+
+    One compilation serves every seed, and every value of the model's scalars.
+    """
+
+    def __init__(
+        self, model: Detector, classes: tuple[Category, ...], pretrained: Pretrained | None
+    ) -> None:
+        shapes = jax.eval_shape(partial(_initialise, model), 0)
+        self.paths = list(shapes)
+        self._kept = kept = _transfer(pretrained, shapes, classes) if pretrained else {}
+
+        def the_rest(seed: int, values: dict[str, float]) -> dict[str, jax.Array]:
+            fresh = _initialise(config.replace_at(model, values), seed)
+            return {path: value for path, value in fresh.items() if path not in kept}
+
+        self._the_rest = jax.jit(the_rest)
+
+    def __call__(self, seed: int, scalars: dict[str, float]) -> Variables:
+        complete = len(self._kept) == len(self.paths)
+        fresh = {} if complete else jax.device_get(self._the_rest(seed, scalars))
+        return unflatten_dict(fresh | self._kept, sep="/")
+
+
 def initial_variables(
     model: Detector, classes: tuple[Category, ...], pretrained: Pretrained | None, seed: int
 ) -> Variables:
-    """Pretrained values wherever there are any, but for the class head if the classes differ."""
-    shapes = jax.eval_shape(partial(_initialise, model), seed)
-    kept = _transfer(pretrained, shapes, classes) if pretrained else {}
-
-    @jax.jit
-    def initialise_the_rest(seed: int) -> dict[str, jax.Array]:
-        return {path: value for path, value in _initialise(model, seed).items() if path not in kept}
-
-    fresh = jax.device_get(initialise_the_rest(seed)) if len(kept) < len(shapes) else {}
-    return unflatten_dict(fresh | kept, sep="/")
+    return Initialiser(model, classes, pretrained)(seed, config.scalars(model))
 
 
 def _initialise(model: Detector, seed: int) -> dict[str, jax.Array]:

@@ -6,7 +6,7 @@ from PIL import Image
 from scipy.stats import f_oneway
 
 from jaxdet.data import RandomCrop, RandomFlip, RandomResize, Sample, Sizing, open_dataset
-from jaxdet.data.batching import training_batches
+from jaxdet.data.batching import Samples, training_batches
 from jaxdet.data.record import Annotation, make_record
 from tests.helpers import assert_trees_close
 
@@ -42,7 +42,9 @@ def test_sizing_follows_detrs_rule_onto_few_canvases():
 
 
 def batches(records, count, seed=0, first_step=0, augment=AUGMENT):
-    return list(islice(training_batches(records, Sizing(32), augment, 4, seed, first_step), count))
+    return list(
+        islice(training_batches(Samples(records, Sizing(32)), augment, 4, seed, first_step), count)
+    )
 
 
 def test_batches_follow_from_the_seed_and_the_step(coco_folder):

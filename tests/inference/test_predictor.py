@@ -5,7 +5,7 @@ from PIL import Image
 
 import jaxdet
 from jaxdet.data import Category, Sizing, open_dataset
-from jaxdet.data.batching import training_batches
+from jaxdet.data.batching import Samples, training_batches
 from jaxdet.detector import Detector
 from jaxdet.errors import UserError
 from jaxdet.inference import Predictor, predictor
@@ -82,7 +82,6 @@ def test_detections_depend_on_neither_batchmates_nor_devices(trained_run, use_de
 
 def test_every_path_feeds_the_model_the_same_pixels(trained_run, coco_folder, monkeypatch):
     from jaxdet import parallel
-    from tests.helpers import tiny_experiment
 
     class Seen(Exception):
         pass
@@ -94,12 +93,12 @@ def test_every_path_feeds_the_model_the_same_pixels(trained_run, coco_folder, mo
     monkeypatch.setattr(validation, "map_rows", spy)
     model, dataset = jaxdet.load(trained_run), open_dataset(coco_folder)
     record = dataset.split().records[0]
-    validate = validation.Validator(tiny_experiment(""), dataset, parallel.Devices.all())
-    trained_on = next(training_batches([record], model.sizing, (), 1, 0)).images
+    samples = Samples([record], model.sizing)
+    trained_on = next(training_batches(samples, (), 1, 0)).images
     for call in (
         lambda: model.predict(record.source),
         lambda: model.evaluate(dataset),
-        lambda: validate({}),
+        lambda: validation.validate(None, samples, dataset.classes, parallel.Devices.all()),
     ):
         with pytest.raises(Seen) as seen:
             call()

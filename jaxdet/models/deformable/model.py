@@ -77,6 +77,10 @@ class DeformableDetr(Detector):
         losses = self.criterion(layers, targets, images.sizes)
         if proposals is None:
             return losses
+        if (matches := losses.matches) is not None:
+            # A query's index is only its rank. It stays the same query while its token does.
+            tokens = jnp.take_along_axis(self.queries.origins(proposals.layer(0)), matches, axis=1)
+            losses = losses._replace(matches=jnp.where(matches < 0, -1, tokens))
         proposals = as_needed(proposals, self.criterion.losses)
         objects = targets._replace(labels=jnp.zeros_like(targets.labels))
         return losses.including("proposal", self.criterion(proposals, objects, images.sizes))

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jaxtyping import Array, Int
 
 from jaxdet import ops
 from jaxdet.config import part, require_positive
@@ -30,6 +31,13 @@ class Queries(nn.Module, ABC):
     def __call__(self, memory: Tokens) -> tuple[Tokens, Predictions | None]:
         """The queries, and any proposals to train, as centres and sizes in fractions."""
 
+    @nn.nowrap
+    def origins(self, proposals: Predictions) -> Int[Array, "batch queries"]:
+        """Which proposals become the queries."""
+        assert proposals.valid is not None
+        ranks = jnp.where(proposals.valid, proposals.logits[..., 0], -jnp.inf)
+        return jax.lax.top_k(jax.lax.stop_gradient(ranks), min(self.count, ranks.shape[-1]))[1]
+
 
 @part
 class LearnedQueries(Queries):
@@ -53,10 +61,9 @@ class Proposals(Queries):
 
     @nn.compact
     def __call__(self, memory: Tokens) -> tuple[Tokens, Predictions]:
-        proposals, (batch, tokens, width) = self._propose(memory), memory.content.shape
+        proposals, (batch, _, width) = self._propose(memory), memory.content.shape
         assert memory.valid is not None
-        ranks = jnp.where(memory.valid, proposals.logits[..., 0], -jnp.inf)
-        _, best = jax.lax.top_k(jax.lax.stop_gradient(ranks), min(self.count, tokens))
+        best = self.origins(proposals)
         boxes = jax.lax.stop_gradient(jnp.take_along_axis(proposals.boxes, best[..., None], axis=1))
 
         encoded = sine_encoding(boxes, width // 2).reshape(batch, -1, 2 * width)

@@ -1,0 +1,111 @@
+"""Each metric against steps, epochs and training time, as PNG and SVG."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from jaxdet.studies import labels
+from jaxdet.studies.comparing.comparison import Comparison
+from jaxdet.studies.comparing.curves import PERCENTAGES, MeanCurve
+from jaxdet.studies.comparing.groups import Group
+from jaxdet.studies.reports.pictures import Chart, Picture
+
+_AXES = {"steps": "steps", "epochs": "epochs", "seconds": "training time (s)"}
+_TITLES = {"instability": "matching instability (%)", "loss": "training loss"}
+_MAX_GROUPS, _MAX_LOSSES, _MAX_LABEL_LENGTH, _MAX_MARKED_POINTS = 10, 4, 56, 25
+_MARKERS = "os^Dv<>PXp"  # for print without colour
+_WIDTH, _PLOT_HEIGHT, _LEGEND_ROW, _BELOW, _ABOVE = 4.4, 2.5, 0.17, 0.55, 0.1  # inches
+_STYLE: dict = {
+    "font.size": 9,
+    "legend.fontsize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "text.parse_math": False,
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "jaxdet",
+}
+
+
+class _Line(NamedTuple):
+    group: Group
+    style: int
+    mean: MeanCurve
+
+
+def draw(comparison: Comparison) -> tuple[list[Chart], list[str]]:
+    """The charts, and notes on what they leave out."""
+    chosen = dict.fromkeys([comparison.baseline, *comparison.ranked, *comparison.groups])
+    best = [group for group in chosen if group][:_MAX_GROUPS]
+    styles = dict(enumerate(group for group in comparison.groups if group in best))
+    notes = []
+    if len(styles) < len(comparison.groups):
+        notes.append(f"Figures show {len(styles)} groups: the baseline and the best of the rest.")
+
+    def lines(metric: str) -> list[_Line]:
+        return [_Line(g, style, mean) for style, g in styles.items() if (mean := g.curve(metric))]
+
+    plots = [(metric, metric, lines(metric)) for metric in PERCENTAGES]
+    losses = labels.grouped(lines("loss"), lambda line: line.group.loss_function)
+    for number, own in enumerate(losses[:_MAX_LOSSES], 1):
+        plots.append((f"loss{number}" if len(losses) > 1 else "loss", "loss", own))
+    if len(losses) > 1:
+        left_out = f" {_MAX_LOSSES} of them are drawn." * (len(losses) > _MAX_LOSSES)
+        notes.append(f"The groups have {len(losses)} losses, which cannot be compared.{left_out}")
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # of a name in a script that the font lacks
+        return [_chart(*plot) for plot in plots if plot[-1]], notes
+
+
+def _chart(name: str, metric: str, lines: list[_Line]) -> Chart:
+    title = _TITLES.get(metric, metric)
+    heading = title[0].upper() + title[1:]
+    if name != metric:
+        heading += f" of {'; '.join(line.group.label for line in lines)}"
+    return Chart(heading, list(_pictures(name, title, lines)))
+
+
+def _pictures(name: str, title: str, lines: list[_Line]) -> Iterator[Picture]:
+    bottom = _BELOW + _LEGEND_ROW * len(lines)
+    height = bottom + _PLOT_HEIGHT + _ABOVE
+    # A wide band from few seeds is cut off, so that it does not flatten the curves.
+    highest = max(line.mean.curve.values.max() for line in lines)
+    band = max(np.nan_to_num(line.mean.curve.values + line.mean.margin).max() for line in lines)
+    top = 1.04 * np.clip(band, highest, 1.25 * highest) or 1
+    for axis, axis_title in _AXES.items():
+        figure = Figure(figsize=(_WIDTH, height))
+        axes = figure.add_axes((0.14, bottom / height, 0.82, _PLOT_HEIGHT / height))
+        for group, style, (curve, margin, _) in lines:
+            x, y, colour = getattr(curve, axis), curve.values, f"C{style}"
+            marker = _MARKERS[style] if len(x) <= _MAX_MARKED_POINTS else None
+            dashes = "-" if group.finished else ":"
+            axes.plot(x, y, dashes, color=colour, marker=marker, markersize=3, linewidth=1.3)
+            if len(x) > 1:
+                axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0)
+            else:
+                axes.vlines(x, y - margin, y + margin, color=colour, alpha=0.5)
+        axes.set(xlabel=axis_title, ylabel=title, xlim=(0, None), ylim=(0, top))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=axis == "steps"))
+        axes.grid(alpha=0.25)
+        names = [_legend_entry(line) for line in lines]
+        figure.legend(axes.lines, names, loc="lower center", frameon=False, borderaxespad=0)
+        png, svg = io.BytesIO(), io.BytesIO()
+        figure.savefig(png, format="png", dpi=200, pil_kwargs={"compress_level": 3})
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+        description = f"{title} against {axis_title}"
+        yield Picture(f"{name}-{axis}", description, png.getvalue(), svg.getvalue())
+
+
+def _legend_entry(line: _Line) -> str:
+    label = labels.printable(line.group.label)
+    if len(label) > _MAX_LABEL_LENGTH:
+        label = f"{label[: _MAX_LABEL_LENGTH // 2]}…{label[-_MAX_LABEL_LENGTH // 2 + 1 :]}"
+    if not line.group.finished:
+        return f"{label} ({max(line.group.runs, key=lambda run: run.step).status})"
+    return f"{label} ({line.mean.seeds} seed{'s' * (line.mean.seeds > 1)})"

@@ -1,0 +1,39 @@
+"""A dataset made ready for training, which any number of runs can share."""
+
+from functools import lru_cache
+from typing import Any
+
+from jaxdet.config import require
+from jaxdet.data import Dataset, Sizing
+from jaxdet.data.batching import Samples, verify
+from jaxdet.terminal import note
+
+
+class TrainingData:
+    def __init__(self, dataset: Dataset) -> None:
+        source, self.classes = dataset.source, dataset.classes
+        require(bool(self.classes), f"{source} has no classes. Annotate some objects first.")
+        self._dataset, splits = dataset, dataset.for_training().splits
+        self._splits = {name: splits[name] for name in ("train", "val")}
+        for name, split in self._splits.items():
+            require(bool(split.records), f"{source}: the {name} split has no images. Add some.")
+            verify(split.records)
+            note(f"{name}: {split.summary()}")
+        self.samples = lru_cache(maxsize=len(self._splits))(self._samples)
+
+    @property
+    def fingerprints(self) -> dict[str, str]:
+        return {name: split.fingerprint for name, split in self._splits.items()}
+
+    def describe(self) -> dict[str, Any]:
+        """What a run folder records of its data."""
+        val = self._splits["val"]
+        was_held_out = val is not self._dataset.splits.get("val")
+        return {
+            "fingerprint": self._dataset.fingerprint,
+            "splits": self.fingerprints,
+            "held_out": [record.file_name for record in val.records if was_held_out],
+        }
+
+    def _samples(self, split: str, sizing: Sizing) -> Samples:
+        return Samples(self._splits[split].records, sizing)
