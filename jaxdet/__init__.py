@@ -7,7 +7,8 @@ if TYPE_CHECKING:
     from jaxdet.api import load, train
     from jaxdet.errors import UserError
     from jaxdet.evaluation import score
-    from jaxdet.studies import compare, sweep
+    from jaxdet.studies.reports import compare
+    from jaxdet.studies.sweeps import sweep
     from jaxdet.training import Experiment
 
 __all__ = ["Experiment", "UserError", "compare", "load", "score", "sweep", "train"]
@@ -15,10 +16,10 @@ __all__ = ["Experiment", "UserError", "compare", "load", "score", "sweep", "trai
 _HOMES = {
     "Experiment": "training",
     "UserError": "errors",
-    "compare": "studies",
+    "compare": "studies.reports",
     "load": "api",
     "score": "evaluation",
-    "sweep": "studies",
+    "sweep": "studies.sweeps",
     "train": "api",
 }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError
-from jaxdet.training.run import TRIAL_FILE
+from jaxdet.run_folder import TRIAL_FILE
 
 FORMAT = 1
 

@@ -1,8 +1,8 @@
 """Experiments, and the loop that trains any detector."""
 
+from jaxdet.run_folder import Run
 from jaxdet.training.experiment import Experiment
 from jaxdet.training.optimizer import AdamW, Group, Sgd
-from jaxdet.training.run import Run
 from jaxdet.training.schedules import ConstantWarmup, Cosine, StepDecay
 
 __all__ = ["AdamW", "ConstantWarmup", "Cosine", "Experiment", "Group", "Run", "Sgd", "StepDecay"]

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Int
 
-from jaxdet.training.run import Run
+from jaxdet.run_folder import Run
 
 
 def record_matches(run: Run, step: int, matches: Int[np.ndarray, " objects"]) -> float | None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxdet import parallel
 from jaxdet.data.batching import training_batches
+from jaxdet.run_folder import Run
 from jaxdet.structures import Variables
 from jaxdet.terminal import note, progress_bar
 from jaxdet.training import pictures
@@ -17,9 +18,9 @@ from jaxdet.training.checkpoints import Checkpoints
 from jaxdet.training.clock import Clock, Stopwatch, make_clock
 from jaxdet.training.data import TrainingData
 from jaxdet.training.experiment import Experiment
+from jaxdet.training.manifest import make_manifest
 from jaxdet.training.monitor import Dispatched, Monitor, Observer
 from jaxdet.training.programs import Programs
-from jaxdet.training.run import Run
 from jaxdet.training.state import State
 from jaxdet.training.step import Scalars
 from jaxdet.training.validation import validate
@@ -41,7 +42,7 @@ def fit(job: Job, run: Run, stopwatch: Stopwatch, observe: Observer | None = Non
     """Trains into `run`, from its latest checkpoint if it has one."""
     experiment, devices = job.experiment, job.programs.devices
     with (
-        run.claim(experiment, job.data, devices),
+        run.claim(make_manifest(experiment, job.data, devices)),
         Checkpoints(run.checkpoint_folder, writing=True) as saved,
     ):
         start = saved.position()

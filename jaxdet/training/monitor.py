@@ -11,11 +11,11 @@ import numpy as np
 from jaxdet import parallel
 from jaxdet.data import Record
 from jaxdet.errors import DivergenceError, some_of
+from jaxdet.run_folder import Run
 from jaxdet.terminal import note
 from jaxdet.training.clock import Position, Stopwatch
 from jaxdet.training.experiment import Experiment
 from jaxdet.training.instability import record_matches
-from jaxdet.training.run import Run
 from jaxdet.training.step import Report
 from jaxdet.training.validation import Validation
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from jaxdet.data import Record
 from jaxdet.evaluation import Prediction
 from jaxdet.inference.drawing import contact_sheet
+from jaxdet.run_folder import Run
 from jaxdet.structures import DEFAULT_THRESHOLD
-from jaxdet.training.run import Run
 
 _SHEET_IMAGES = 12
 _PANELS = {"loss": ("loss", "val_loss"), "validation average precision": ("AP", "AP50")}

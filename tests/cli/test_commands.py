@@ -130,15 +130,10 @@ def test_an_unreachable_hub_exits_with_2(tmp_path):
             "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}",
             "HF_HUB_CACHE": str(tmp_path),
         }
-        command = [
-            sys.executable,
-            "-m",
-            "jaxdet",
-            "evaluate",
-            "facebook/detr-resnet-50",
-            "--data",
-            "shapes",
-        ]
+        # The hub's client sleeps for half a minute between its attempts.
+        impatient = "import time; time.sleep = float; from jaxdet.cli import main; main()"
+        arguments = "evaluate", "facebook/detr-resnet-50", "--data", "shapes"
+        command = [sys.executable, "-c", impatient, *arguments]
         done = subprocess.run(
             command, env=os.environ | hub, capture_output=True, text=True, timeout=120
         )

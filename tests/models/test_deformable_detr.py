@@ -1,5 +1,3 @@
-from functools import partial
-
 import jax
 import numpy as np
 import pytest
@@ -88,11 +86,25 @@ def test_the_proposal_loss_is_class_agnostic_covers_all_tokens_and_trains_the_en
     } & taught
 
 
-def test_two_stages_also_take_a_softmax_loss():
+def test_two_stages_take_a_softmax_loss_and_name_matches_by_their_tokens():
     model = MODEL.clone(criterion=SetLoss())
-    loss = partial(model.apply, train=False, method="loss")
-    losses = jax.jit(loss)(variables_of(model), IMAGES, TARGETS)
+
+    def run(variables):
+        layers, proposals = model.apply(variables, IMAGES)
+        ranks = model.criterion.match(layers, TARGETS, IMAGES.sizes).query[-1]
+        losses = model.apply(variables, IMAGES, TARGETS, False, method="loss")
+        return losses, layers.boxes[-1], proposals.boxes[0], ranks
+
+    losses, queries, tokens, ranks = jax.device_get(jax.jit(run)(variables_of(model)))
     assert np.isfinite(losses.total) and losses.values["loss_proposal_class"] > 0
+    # A new model's queries keep the boxes that their tokens proposed.
+    image, slot = np.nonzero(TARGETS.valid)
+    by_token, by_rank = (
+        tokens[image, losses.matches[image, slot]],
+        queries[image, ranks[image, slot]],
+    )
+    np.testing.assert_allclose(by_token, by_rank, atol=1e-3)
+    assert (losses.matches[~TARGETS.valid] == -1).all()
 
 
 def test_more_stages_than_the_backbone_has_are_refused():

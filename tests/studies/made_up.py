@@ -10,6 +10,7 @@ from jaxdet.api.training import Trainer
 from jaxdet.errors import DivergenceError
 from jaxdet.parallel import Devices
 from jaxdet.training import Run
+from jaxdet.training.manifest import make_manifest
 from tests.helpers import tiny_experiment, write_json
 
 
@@ -38,7 +39,7 @@ def scripted_train(trainer, experiment, run, stopwatch, observe=None):
     if rate >= 1:
         raise DivergenceError("not finite")
     plan, data = trainer.prepare(experiment)
-    with run.claim(plan, data, Devices.all()):
+    with run.claim(make_manifest(plan, data, Devices.all())):
         for step in range(len(run.metrics()) + 1, plan.steps + 1):
             ap = step / plan.steps / (1 + abs(math.log10(rate) + 3))
             run.log({"step": step, "epoch": step, "seconds": step, "AP": ap})

@@ -103,6 +103,13 @@ def test_a_trial_that_kills_its_workers_does_not_block_the_others(sweep, out, mo
     assert started(out) == ["seed=1"]
 
 
+def test_timed_trials_compile_off_the_clock(sweep, monkeypatch):
+    lengths = []
+    monkeypatch.setattr(Trainer, "train", lambda _, e, *__: lengths.append((e.steps, e.minutes)))
+    sweep([{"minutes": 5}, {"steps": 9}])
+    assert lengths == [(1, None), (None, 5), (9, None)]
+
+
 @pytest.mark.parametrize(
     "declared",
     ["grid(seed=range(20))", f"Search({{{RATE!r}: FloatDistribution(1e-5, 0.1, log=True)}}, 20)"],

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxdet.errors import UserError
+from jaxdet.run_folder import TRIAL_FILE, Run
 from jaxdet.studies.comparing.curves import Curve, read_curves
 from jaxdet.studies.labels import Settings
 from jaxdet.studies.records import Status, TrialRecord, read_record
-from jaxdet.training import Run
-from jaxdet.training.run import TRIAL_FILE
 
 _EPOCH_ROUNDING = 1e-4
 

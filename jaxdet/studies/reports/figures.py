@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from jaxdet.studies import labels
 from jaxdet.studies.comparing.comparison import Comparison
-from jaxdet.studies.comparing.curves import PERCENTAGES, MeanCurve
+from jaxdet.studies.comparing.curves import PERCENTAGES, MeanCurve, Points
 from jaxdet.studies.comparing.groups import Group
 from jaxdet.studies.reports.pictures import Chart, Picture
 
@@ -72,34 +73,47 @@ def _chart(name: str, metric: str, lines: list[_Line]) -> Chart:
 
 
 def _pictures(name: str, title: str, lines: list[_Line]) -> Iterator[Picture]:
+    """One figure serves all three axes, because making its ticks and legend is the slow part."""
     bottom = _BELOW + _LEGEND_ROW * len(lines)
     height = bottom + _PLOT_HEIGHT + _ABOVE
-    # A wide band from few seeds is cut off, so that it does not flatten the curves.
-    highest = max(line.mean.curve.values.max() for line in lines)
-    band = max(np.nan_to_num(line.mean.curve.values + line.mean.margin).max() for line in lines)
-    top = 1.04 * np.clip(band, highest, 1.25 * highest) or 1
+    figure = Figure(figsize=(_WIDTH, height))
+    axes = figure.add_axes((0.14, bottom / height, 0.82, _PLOT_HEIGHT / height))
+    axes.set(ylabel=title, ylim=(0, _top(lines)))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.grid(alpha=0.25)
     for axis, axis_title in _AXES.items():
-        figure = Figure(figsize=(_WIDTH, height))
-        axes = figure.add_axes((0.14, bottom / height, 0.82, _PLOT_HEIGHT / height))
-        for group, style, (curve, margin, _) in lines:
-            x, y, colour = getattr(curve, axis), curve.values, f"C{style}"
-            marker = _MARKERS[style] if len(x) <= _MAX_MARKED_POINTS else None
-            dashes = "-" if group.finished else ":"
-            axes.plot(x, y, dashes, color=colour, marker=marker, markersize=3, linewidth=1.3)
-            if len(x) > 1:
-                axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0)
-            else:
-                axes.vlines(x, y - margin, y + margin, color=colour, alpha=0.5)
-        axes.set(xlabel=axis_title, ylabel=title, xlim=(0, None), ylim=(0, top))
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=axis == "steps"))
-        axes.grid(alpha=0.25)
-        names = [_legend_entry(line) for line in lines]
-        figure.legend(axes.lines, names, loc="lower center", frameon=False, borderaxespad=0)
+        for earlier in (*axes.lines, *axes.collections):
+            earlier.remove()
+        ends = [_plot(axes, line, getattr(line.mean.curve, axis)) for line in lines]
+        axes.set(xlabel=axis_title, xlim=(0, 1.03 * max(ends) or 1))
+        if not figure.legends:
+            names = [_legend_entry(line) for line in lines]
+            figure.legend(axes.lines, names, loc="lower center", frameon=False, borderaxespad=0)
         png, svg = io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png", dpi=200, pil_kwargs={"compress_level": 3})
         figure.savefig(svg, format="svg", metadata={"Date": None})
         description = f"{title} against {axis_title}"
         yield Picture(f"{name}-{axis}", description, png.getvalue(), svg.getvalue())
+
+
+def _plot(axes: Axes, line: _Line, x: Points) -> float:
+    """Draws the mean and its band, and says where they end."""
+    y, margin, colour = line.mean.curve.values, line.mean.margin, f"C{line.style}"
+    marker = _MARKERS[line.style] if len(x) <= _MAX_MARKED_POINTS else None
+    dashes = "-" if line.group.finished else ":"
+    axes.plot(x, y, dashes, color=colour, marker=marker, markersize=3, linewidth=1.3)
+    if line.mean.seeds > 1 and len(x) > 1:
+        axes.fill_between(x, y - margin, y + margin, color=colour, alpha=0.15, linewidth=0)
+    elif line.mean.seeds > 1:
+        axes.vlines(x, y - margin, y + margin, color=colour, alpha=0.5)
+    return x[-1]
+
+
+def _top(lines: list[_Line]) -> float:
+    """Cuts off a wide band from few seeds, so that it does not flatten the curves."""
+    highest = max(line.mean.curve.values.max() for line in lines)
+    band = max(np.nan_to_num(line.mean.curve.values + line.mean.margin).max() for line in lines)
+    return 1.04 * np.clip(band, highest, 1.25 * highest) or 1
 
 
 def _legend_entry(line: _Line) -> str:

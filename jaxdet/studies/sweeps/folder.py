@@ -14,11 +14,10 @@ import filelock
 from jaxdet import config
 from jaxdet.config import require
 from jaxdet.errors import UserError, some_of
+from jaxdet.run_folder import TRIAL_FILE, Run
 from jaxdet.studies import labels
 from jaxdet.studies.records import FORMAT, TrialRecord, read_record
 from jaxdet.studies.sweeps.trials import Trial
-from jaxdet.training import Run
-from jaxdet.training.run import TRIAL_FILE
 
 _UNSAFE_IN_A_NAME = re.compile(r"[^\w.,=+-]+|^[.-]")
 _MAX_LABEL_BYTES = 150

@@ -10,14 +10,14 @@ from jaxdet.api.experiments import ExperimentLike, load_study
 from jaxdet.api.training import Trainer
 from jaxdet.config import require
 from jaxdet.errors import UserError
+from jaxdet.run_folder import Run
+from jaxdet.studies.declaring import Search, as_entries
 from jaxdet.studies.records import Status
-from jaxdet.studies.sweeps.declaring import Search, as_entries
 from jaxdet.studies.sweeps.folder import SweepFolder
 from jaxdet.studies.sweeps.sources import Listed, Source
 from jaxdet.studies.sweeps.trials import Planner
 from jaxdet.studies.sweeps.worker import Worker
 from jaxdet.terminal import note
-from jaxdet.training import Run
 
 
 class Outcome(NamedTuple):

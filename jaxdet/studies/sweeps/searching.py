@@ -11,8 +11,8 @@ from optuna.trial import FrozenTrial, TrialState
 
 from jaxdet.config import require
 from jaxdet.errors import UserError
+from jaxdet.studies.declaring import Search
 from jaxdet.studies.records import Status
-from jaxdet.studies.sweeps.declaring import Search
 from jaxdet.studies.sweeps.folder import SweepFolder
 from jaxdet.studies.sweeps.sources import Pruned
 from jaxdet.studies.sweeps.trials import Planner, Trial, word_for

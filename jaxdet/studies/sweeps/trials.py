@@ -11,7 +11,7 @@ from jaxdet.api.training import Trainer
 from jaxdet.config import Structure, require
 from jaxdet.errors import UserError
 from jaxdet.studies import labels
-from jaxdet.studies.sweeps.declaring import Entry
+from jaxdet.studies.declaring import Entry
 from jaxdet.terminal import note
 from jaxdet.training import Experiment
 from jaxdet.training.experiment import LENGTHS
@@ -53,7 +53,7 @@ class Planner:
         start = replace(start, data=start.data or self.base.data)
         experiment, data = self.trainer.prepare(start.override(changes | dict(self.overrides)))
         # The same data may be reached by another path.
-        settings = config.describe(experiment)["with"] | {"data": data.fingerprints}
+        settings = config.describe(experiment)["with"] | {"data": [*data.fingerprints.values()]}
         del settings["seed"]
         return Trial(experiment, settings, str(name or _label(swap, changes)), order)
 

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from jaxdet.api.training import Trainer
 from jaxdet.errors import DivergenceError, UserError
+from jaxdet.run_folder import Run
 from jaxdet.studies.records import Status
 from jaxdet.studies.sweeps.folder import SweepFolder
 from jaxdet.studies.sweeps.sources import Pruned, Source
 from jaxdet.studies.sweeps.trials import Trial
 from jaxdet.terminal import note
-from jaxdet.training import Run
 from jaxdet.training.clock import Stopwatch
 
 # A trial that was cut off this often may be what kills its workers, so the others go first.

@@ -2,13 +2,10 @@
 
 import json
 import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from importlib.metadata import version
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
@@ -19,13 +16,9 @@ from jaxdet import config
 from jaxdet.data import Category
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError, some_of
-from jaxdet.parallel import Devices
-from jaxdet.training.data import TrainingData
-from jaxdet.training.experiment import Experiment
 
 FORMAT = 1
 TRIAL_FILE = "trial.json"  # what a sweep notes in the folder
-_LIBRARIES = ("jaxdet", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
 _LOCK, _DRAFT = ".lock", ".run.json.draft"
 
 
@@ -66,8 +59,8 @@ class Run:
     def has_results(self) -> bool:
         return bool(self._metric_lines()) or any(self.checkpoint_folder.glob("*"))
 
-    def setting(self, name: str, custom: Experiment | None = None) -> Any:
-        """One field of the experiment. `custom` supplies any parts that are the user's own."""
+    def setting(self, name: str, custom: Any = None) -> Any:
+        """One field of the experiment. The experiment `custom` supplies the user's own parts."""
         try:
             return config.rebuild(self.manifest["experiment"]["with"][name], custom)
         except UserError as error:
@@ -75,15 +68,14 @@ class Run:
 
     def metrics(self) -> list[dict[str, Any]]:
         """The lines of `metrics.jsonl`, without a last one that a kill may have torn."""
-        lines = []
-        for number, text in enumerate(self._metric_lines(), 1):
-            try:
-                lines += [json.loads(text)] if text.strip() else []
-            except (ValueError, RecursionError):
-                raise UserError(
-                    f"{self.metrics_file}, line {number}: not JSON. Repair or delete the line."
-                ) from None
-        return lines
+        rows = b",\n".join(line.strip() or b"null" for line in self._metric_lines())
+        try:
+            lines = json.loads(f"[{rows.decode('utf-8-sig', 'replace')}]")  # faster than one by one
+        except json.JSONDecodeError as error:
+            raise UserError(
+                f"{self.metrics_file}, line {error.lineno}: not JSON. Repair or delete the line."
+            ) from None
+        return [line for line in lines if line is not None]
 
     def log(self, line: dict[str, Any]) -> None:
         with self.metrics_file.open("a") as file:
@@ -97,7 +89,7 @@ class Run:
             file.truncate(sum(len(line) + 1 for line in kept))
 
     @contextmanager
-    def claim(self, experiment: Experiment, data: TrainingData, devices: Devices) -> Iterator[None]:
+    def claim(self, manifest: dict[str, Any]) -> Iterator[None]:
         """Takes the folder for this experiment, unless it holds or is held by anything else."""
         self._refuse_foreign_files()
         try:
@@ -110,7 +102,6 @@ class Run:
         except OSError as error:
             raise UserError(f"{self.path}: {error.strerror}. Choose another --out.") from None
         with lock:
-            manifest = _manifest(experiment, data, devices)
             if self.has_results:
                 self._refuse_other_experiment(manifest)
             else:
@@ -141,25 +132,3 @@ class Run:
                 f"{self.path} holds a different experiment: {some_of(changes)}. "
                 "Choose another --out, or repeat the first command to resume it."
             )
-
-
-def _manifest(experiment: Experiment, data: TrainingData, devices: Devices) -> dict[str, Any]:
-    return {
-        "format": FORMAT,
-        "experiment": config.describe(experiment),
-        "classes": [category._asdict() for category in data.classes],
-        "data": data.describe(),
-        "protocol": "coco",
-        "hardware": devices.describe(),
-        "versions": {"python": sys.version.split()[0]} | {n: version(n) for n in _LIBRARIES},
-        "git_commit": _git_commit(),
-    }
-
-
-def _git_commit() -> str | None:
-    """The commit of the working directory, where experiment files usually live."""
-    command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    except (OSError, subprocess.CalledProcessError):
-        return None

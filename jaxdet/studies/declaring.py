@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from jaxdet.config import require
-from jaxdet.training import Experiment
+from jaxdet.config.tree import is_record
 
 if TYPE_CHECKING:
     from optuna.distributions import BaseDistribution
@@ -64,7 +64,7 @@ def as_entries(declared: Any) -> list[Entry]:
     listed = list(itertools.islice(declared, MAX_TRIALS + 1))
     require_size(len(listed))
     for number, entry in enumerate(listed, 1):
-        is_recipe = isinstance(entry, Experiment | str) or callable(entry)
+        is_recipe = isinstance(entry, str) or callable(entry) or is_record(entry)
         require(
             is_recipe or (isinstance(entry, Mapping) and all(isinstance(k, str) for k in entry)),
             f"Entry {number} of the sweep is {entry!r:.60}. Write a dict, as in {{'seed': 1}}.",
