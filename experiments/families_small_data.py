@@ -10,9 +10,9 @@ experiment = recipes.deformable_detr().override(image_size=224, steps=500, evalu
 deformable = experiment.model
 alike = ("backbone", "width", "heads", "hidden", "encoder_layers", "decoder_layers", "dropout")
 families = [
-    ("DETR", models.Detr(**{name: getattr(deformable, name) for name in alike}), 5e-4),
-    ("Deformable DETR", deformable, 1e-3),
-    ("FCOS", recipes.fcos().model, 1e-3),
+    ("DETR", models.Detr(**{name: getattr(deformable, name) for name in alike}), 1e-3),
+    ("Deformable DETR", deformable, 2e-3),
+    ("FCOS", recipes.fcos().model, 2e-3),
 ]
 sweep = over_seeds(
     [
