@@ -77,12 +77,13 @@ def print_outcomes(outcomes: Sequence[Outcome]) -> None:
 
 
 def print_report(report: Report, out: Path) -> None:
+    from jaxdet.studies.labels import printable
     from jaxdet.studies.reports import PAGE
 
     for table in report.results.values():
         header, *rows = table.as_text()
         print_table(header, rows)
-    print(*report.notes, f"See {out / PAGE}. Intervals are at 95%.", sep="\n")
+    print(*map(printable, report.notes), f"See {out / PAGE}. Intervals are at 95%.", sep="\n")
 
 
 def _points(fraction: float | None) -> str:

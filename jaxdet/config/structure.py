@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from jaxdet.config.tree import children, is_record, scalar_fields
+from jaxdet.config.tree import children, is_record, replace_at, scalars
 
 T = TypeVar("T")
 
@@ -19,13 +19,12 @@ class Structure(Generic[T]):
 
     @classmethod
     def of(cls, node: T) -> "Structure[T]":
-        return cls(node, _key(node))
+        return cls(node, _key(replace_at(node, dict.fromkeys(scalars(node), 0.0))))
 
 
 def _key(node: Any) -> Any:
     if is_record(node):
-        fixed = {k: v for k, v in children(node).items() if k not in scalar_fields(node)}
-        return type(node), _key(fixed)
+        return type(node), _key(children(node))
     if isinstance(node, partial):
         return partial, _key((node.func, node.args, node.keywords))
     if isinstance(node, Mapping):

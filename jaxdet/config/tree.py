@@ -73,15 +73,12 @@ def walk(node: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 def scalars(root: Any) -> dict[str, float]:
     """The value of every `scalar` field under `root`, by path."""
     return {
-        f"{path}.{name}".lstrip("."): float(getattr(node, name))
+        f"{path}.{field.name}".lstrip("."): float(getattr(node, field.name))
         for path, node in walk(root)
-        for name in scalar_fields(node)
+        if is_record(node)
+        for field in dataclasses.fields(node)
+        if field.metadata.get("scalar")
     }
-
-
-def scalar_fields(node: Any) -> list[str]:
-    fields = dataclasses.fields(node) if is_record(node) else ()
-    return [field.name for field in fields if field.metadata.get("scalar")]
 
 
 def child_at(node: Any, key: str) -> Any:

@@ -46,11 +46,12 @@ def test_the_tables_of_a_worked_case(runs):
     assert early == ["≤ 100", "≤ 25.0", "≥ 1.50x", "≥ 3.00x"]
     assert fast == ["150 ± 0", "37.5 ± 0.0", "2.00x (2.00 to 2.00)", "4.00x (4.00 to 4.00)"]
     assert slow == ["300 ± 0", "150.0 ± 0.0", "-", "-"]
-    assert (alone[2], partly[0], never[0]) == ("-", "not reached by 2 of 3", "not reached")
+    # Two baseline seeds need over 400 steps, and one takes 395.8. The others take 209.4.
+    assert (alone[2], partly[0], never[0]) == ("≥ 1.90x", "not reached by 2 of 3", "not reached")
 
 
 def test_the_baseline_and_the_target_can_be_chosen(runs):
-    assert jaxdet.compare(runs).comparison.targets == [27.9]
+    assert jaxdet.compare(runs).comparison.targets == [27]
     for baseline in ("learning_rate=0.01", "=0.01", str(runs / "b1")):
         assert rows(jaxdet.compare(runs, baseline=baseline), "summary")[1][-1] == "worse"
     with pytest.raises(UserError, match="fits 2 finished groups"):

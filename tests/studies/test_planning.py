@@ -123,6 +123,9 @@ def test_only_scalars_leave_the_structure_alone():
     assert structure(**loose) == structure(**loose)
     others = [{}, loose, loose | {"matcher__tolerance": 0.1}, {"costs__class__alpha": 0.5}]
     assert len({structure(**changes) for changes in others}) == len(others)
+    # No path leads to these weights, so the step cannot take them as data.
+    hidden = [partial(max, matching.L1Cost(weight)) for weight in (1, 2)]
+    assert Structure.of(hidden[0]) != Structure.of(hidden[1])
 
 
 @pytest.mark.parametrize("file", [f for f in FILES if load_study(f)[1]], ids=lambda f: f.stem)

@@ -46,7 +46,7 @@ def test_trials_share_a_compilation_and_the_data_and_equal_lone_runs(
         "model.criterion.costs.l1.weight": 0,
         "model.criterion.losses.giou.weight": 7,
     }
-    entries = [*grid({RATE: [3e-3, 1e-3]}, seed=[3, 2, 1, 0]), weights]
+    entries = [*grid({RATE: [3e-3, 1e-3]}, seed=[3, 2, 1, 0]), weights, {RATE: 1e30}]
     experiment = tiny_experiment(coco_folder)
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         outcomes = jaxdet.sweep(experiment, tmp_path / "sweep", entries)
@@ -54,7 +54,9 @@ def test_trials_share_a_compilation_and_the_data_and_equal_lone_runs(
     assert len(compiled) == 3  # the initial weights, the training step and the validation step
     assert list(decoded.values()) == [1] * (12 + 21)
 
-    assert len({results(outcome.run)[-1]["val_loss"] for outcome in outcomes}) == 9
+    assert len({results(outcome.run)[-1]["val_loss"] for outcome in outcomes}) == 10
+    assert [outcome.status for outcome in outcomes] == ["finished"] * 9 + ["diverged"]
+    assert "1 diverged" in jaxdet.compare(tmp_path / "sweep").notes[0]
     assert results(outcomes[7].run) == results(trained_run)
     alone = jaxdet.train(experiment.override(weights), tmp_path / "alone")
     assert results(outcomes[8].run) == results(alone)

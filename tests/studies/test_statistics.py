@@ -46,11 +46,11 @@ def test_one_seed_has_no_interval_and_equal_seeds_an_empty_one():
 
 def test_the_first_crossing_is_interpolated():
     dips = curve([100, 200, 300, 400], [10, 30, 20, 50])
-    assert reach(dips, 25) == (175, 87.5, False)
-    assert reach(dips, 30) == (200, 100, False)
-    assert reach(dips, 35) == (350, 175, False)
-    assert reach(dips, 5) == (100, 50, True)
-    assert reach(dips, 51) is None
+    assert reach(dips, 25) == (175, 87.5, None)
+    assert reach(dips, 30) == (200, 100, None)
+    assert reach(dips, 35) == (350, 175, None)
+    assert reach(dips, 5) == (100, 50, "sooner")
+    assert reach(dips, 51) == (400, 200, "later")
 
 
 def test_timed_runs_are_lined_up_by_their_progress():

@@ -12,9 +12,11 @@ from jaxdet.config import require
 from jaxdet.errors import choices, some_of
 from jaxdet.studies.comparing.groups import Group, make_groups
 from jaxdet.studies.comparing.histories import History, read_history, run_folders
+from jaxdet.studies.labels import brief
 
 MAX_RUNS = 10_000
-_DEFAULT_TARGET = 0.9  # of the baseline's final AP; on the plateau above it, noise decides
+# Of the final AP of the baseline's weakest seed. On the plateau above it, noise decides.
+_DEFAULT_TARGET = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,14 @@ class Comparison:
         groups = make_groups(runs)
         chosen = _baseline([group for group in groups if group.final("AP")], baseline)
         if chosen and not targets:
-            usual = math.floor(10 * _DEFAULT_TARGET * np.mean(chosen.final("AP"))) / 10
+            usual = math.floor(10 * _DEFAULT_TARGET * min(chosen.final("AP"))) / 10
             targets = [usual] if usual else []
         if repeats := [run.path for group in groups for run in group.repeats]:
             notes.append(
                 f"Repeats of another run's settings and seed count once: {some_of(repeats)}."
             )
-        if hardware := sorted({name for group in groups for name in group.hardware}):
-            caution = " Times on different hardware say nothing of speed." * (len(hardware) > 1)
-            notes.append(f"Trained on: {some_of(hardware)}.{caution}")
+        if groups:
+            notes.append(_conditions([run for group in groups for run in group.runs]))
         return cls(runs, groups, chosen, targets, notes)
 
     @property
@@ -70,6 +71,16 @@ def _read(folders: Sequence[Path]) -> tuple[list[History], list[str]]:
         empty += [] if found else [root]
     require(bool(runs), f"Found no run in {some_of(empty)}. A run folder holds a run.json.")
     return list(runs.values()), [f"Found no run in {some_of(empty)}."] * bool(empty)
+
+
+def _conditions(runs: Sequence[History]) -> str:
+    data, hardware = brief(runs[0].settings["data"]), sorted({run.hardware for run in runs})
+    return (
+        f"Scored on the validation split of {data}, by the {runs[0].protocol.upper()} protocol. "
+        f"Trained on: {some_of(hardware)}."
+        + " Times on different hardware say nothing of speed."
+        * (len(hardware) > 1)
+    )
 
 
 def _sweep_of(run: History) -> Path:

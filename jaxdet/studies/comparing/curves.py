@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -30,11 +30,11 @@ class MeanCurve(NamedTuple):
 
 
 class Reached(NamedTuple):
-    """When a value was reached. `at_once` means by the first evaluation, so possibly far sooner."""
+    """When a value was reached: `sooner` than the first evaluation, or `later` than the last."""
 
     steps: float
     seconds: float
-    at_once: bool
+    bound: Literal["sooner", "later"] | None
 
 
 def read_curves(lines: Lines) -> dict[str, Curve]:
@@ -68,17 +68,17 @@ def mean_curve(curves: Sequence[Curve]) -> MeanCurve:
     return MeanCurve(Curve(*centre), margin[-1], len(curves))
 
 
-def reach(curve: Curve, target: float) -> Reached | None:
+def reach(curve: Curve, target: float) -> Reached:
     """The first crossing, on the straight line between the two evaluations around it."""
     (above,) = np.nonzero(curve.values >= target)
     if not len(above):
-        return None
+        return Reached(curve.steps[-1], curve.seconds[-1], "later")
     around = slice(max(above[0] - 1, 0), above[0] + 1)
     steps, seconds = (
         float(np.interp(target, curve.values[around], axis[around]))
         for axis in (curve.steps, curve.seconds)
     )
-    return Reached(steps, seconds, at_once=above[0] == 0)
+    return Reached(steps, seconds, None if above[0] else "sooner")
 
 
 def _training_time(lines: Lines) -> tuple[Points, Points]:

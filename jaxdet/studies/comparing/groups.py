@@ -56,12 +56,19 @@ class Group:
 
 def make_groups(histories: Sequence[History]) -> list[Group]:
     runs = [run for run in histories if run.settings]
-    _refuse_other_scoring(runs)
+    by_split = all("splits" in run.data for run in runs)
+
+    def fingerprint(run: History, split: str) -> str:
+        """Some runs record only that of the whole dataset."""
+        return run.data["splits"][split] if by_split else run.data["fingerprint"]
+
+    _refuse_other_protocols(runs)
+    _refuse_other_data(labels.grouped(runs, lambda run: fingerprint(run, "val")))
     data_names: dict[str, str] = {}
 
     def settings(run: History) -> labels.Settings:
         # The same data may be reached by another path.
-        digest = _fingerprint(run, "train", runs)
+        digest = fingerprint(run, "train")
         data = data_names.setdefault(digest, f"{labels.brief(run.settings['data'])}#{digest[:6]}")
         ignored = ("seed", "log_every")
         return {k: v for k, v in run.settings.items() if k not in ignored} | {"data": data}
@@ -80,10 +87,13 @@ def make_groups(histories: Sequence[History]) -> list[Group]:
 def _group(label: str, settings: labels.Settings, runs: list[History]) -> Group:
     by_seed = labels.grouped(runs, lambda run: run.settings["seed"])
     furthest = [max(own, key=lambda r: (r.status is Status.FINISHED, r.step)) for own in by_seed]
-    return Group(label, settings, furthest, [run for run in runs if run not in furthest])
+    repeats = [
+        run for own, kept in zip(by_seed, furthest, strict=True) for run in own if run is not kept
+    ]
+    return Group(label, settings, furthest, repeats)
 
 
-def _refuse_other_scoring(runs: Sequence[History]) -> None:
+def _refuse_other_protocols(runs: Sequence[History]) -> None:
     by_protocol = labels.grouped(runs, lambda run: run.protocol)
     if len(by_protocol) > 1:
         found = some_of(f"{own[0].path} by '{own[0].protocol}'" for own in by_protocol)
@@ -91,19 +101,15 @@ def _refuse_other_scoring(runs: Sequence[History]) -> None:
             "These runs were scored by different protocols, so their APs cannot be ranked: "
             f"{found}. Compare the runs of each protocol on their own."
         )
-    by_data = labels.grouped(runs, lambda run: _fingerprint(run, "val", runs))
+
+
+def _refuse_other_data(by_data: Sequence[Sequence[History]]) -> None:
     if len(by_data) > 1:
         found = some_of(f"{own[0].path} on {own[0].settings['data']}" for own in by_data)
         raise UserError(
             f"These runs were scored on different data, so their APs cannot be ranked: {found}. "
             "The validation images or their annotations differ. Compare each set on its own."
         )
-
-
-def _fingerprint(run: History, split: str, among: Sequence[History]) -> str:
-    """A run from before splits had fingerprints has only that of the whole dataset."""
-    by_split = all("splits" in other.data for other in among)
-    return run.data["splits"][split] if by_split else run.data["fingerprint"]
 
 
 def _without(part: Any, settings: set[str]) -> Any:

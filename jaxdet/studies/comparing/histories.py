@@ -49,7 +49,9 @@ def read_history(folder: Path) -> History:
     manifest, lines = run.manifest, run.metrics()
     try:
         settings, last = manifest["experiment"]["with"], lines[-1] if lines else {"step": 0}
-        finished = "AP" in last and _is_the_end(last, settings, run)
+        finished = (
+            status is not Status.DIVERGED and "AP" in last and _is_the_end(last, settings, run)
+        )
         return History(
             folder,
             trial,

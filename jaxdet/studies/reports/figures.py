@@ -58,7 +58,7 @@ def draw(comparison: Comparison) -> tuple[list[Chart], list[str]]:
         plots.append((f"loss{number}" if len(losses) > 1 else "loss", "loss", own))
     if len(losses) > 1:
         left_out = f" {_MAX_LOSSES} of them are drawn." * (len(losses) > _MAX_LOSSES)
-        notes.append(f"The groups have {len(losses)} losses, which cannot be compared.{left_out}")
+        notes.append(f"{len(losses)} different losses are in use, and are drawn apart.{left_out}")
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # of a name in a script that the font lacks
         return [_chart(*plot) for plot in plots if plot[-1]], notes

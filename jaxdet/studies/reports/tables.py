@@ -7,7 +7,7 @@ import numpy as np
 from jaxdet.studies import labels
 from jaxdet.studies.comparing import statistics
 from jaxdet.studies.comparing.comparison import Comparison
-from jaxdet.studies.comparing.curves import PERCENTAGES, Reached, reach
+from jaxdet.studies.comparing.curves import PERCENTAGES, reach
 from jaxdet.studies.comparing.groups import Group
 from jaxdet.studies.reports.cells import Cell, Table, as_factor, with_margin
 
@@ -59,7 +59,8 @@ def convergence(comparison: Comparison) -> Table:
     ]
     caption = (
         "Training until an AP is first reached, interpolated between evaluations, and the speed-up "
-        "over the baseline. A bound means that a seed was there by its first evaluation."
+        "over the baseline. A bound means that a seed was there by its first evaluation, or that "
+        "the baseline never got there."
     )
     header = ("group", "AP", "steps", "seconds", "speed-up in steps", "speed-up in time")
     return Table("convergence", "Convergence", caption, header, rows)
@@ -121,31 +122,29 @@ def _against(group: Group, baseline: Group) -> tuple[Cell, str]:
 
 
 def _time_to(target: float, group: Group, baseline: Group) -> list[Cell]:
-    own, theirs = (_reached(each, target) for each in (group, baseline))
-    if len(own) < len(group.finished):
+    own, theirs = ([reach(r.curves["AP"], target) for r in g.finished] for g in (group, baseline))
+    if missed := sum(time.bound == "later" for time in own):
         # A mean of the seeds that got there would flatter the group.
-        missed = len(group.finished) - len(own)
-        text = f"not reached by {missed} of {len(group.finished)}" if own else "not reached"
+        text = "not reached" if missed == len(own) else f"not reached by {missed} of {len(own)}"
         return [text, text, None, None]
-    own_bound, their_bound = (any(r.at_once for r in each) for each in (own, theirs))
-    rated = group is not baseline and len(theirs) == len(baseline.finished)
+    sooner = any(time.bound for time in own)
+    at_least = sooner or any(time.bound == "later" for time in theirs)
+    at_most = any(time.bound == "sooner" for time in theirs)
+    rated = group is not baseline and not (at_least and at_most)
     times: list[Cell] = []
     speed_ups: list[Cell] = []
     for axis, form in (("steps", ".0f"), ("seconds", ".1f")):
-        taken, needed = ([getattr(r, axis) for r in each] for each in (own, theirs))
-        times.append(f"≤ {np.mean(taken):{form}}" if own_bound else _mean(taken, form))
+        taken, needed = ([getattr(time, axis) for time in each] for each in (own, theirs))
+        times.append(f"≤ {np.mean(taken):{form}}" if sooner else _mean(taken, form))
         fair = axis == "steps" or len(group.hardware | baseline.hardware) == 1
-        known = rated and fair and min(taken + needed) > 0 and not (own_bound and their_bound)
-        speed_ups.append(_speed_up(taken, needed, own_bound, their_bound) if known else None)
+        known = rated and fair and min(taken + needed) > 0
+        speed_ups.append(_speed_up(taken, needed, at_least, at_most) if known else None)
     return times + speed_ups
 
 
 def _speed_up(taken: list[float], needed: list[float], at_least: bool, at_most: bool) -> Cell:
     factor = statistics.ratio(needed, taken)
-    if at_least or at_most:
-        return f"{'≥' if at_least else '≤'} {factor.value:.2f}x"
-    return as_factor(factor)
-
-
-def _reached(group: Group, target: float) -> list[Reached]:
-    return [found for run in group.finished if (found := reach(run.curves["AP"], target))]
+    if not (at_least or at_most):
+        return as_factor(factor)
+    tells_which_is_faster = at_least == (factor.value > 1)
+    return f"{'≥' if at_least else '≤'} {factor.value:.2f}x" if tells_which_is_faster else None

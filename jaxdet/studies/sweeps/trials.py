@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from jaxdet import config
@@ -27,7 +28,7 @@ class Trial:
     order: int
     name: str = ""
 
-    @property
+    @cached_property
     def identity(self) -> str:
         described = labels.canonical([self.settings, self.experiment.seed])
         return hashlib.sha256(described.encode()).hexdigest()[:16]

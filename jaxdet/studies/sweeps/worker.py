@@ -1,9 +1,10 @@
 """One process's share of a sweep."""
 
+import math
 import tempfile
 import time
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Worker:
     folder: SweepFolder
     trainer: Trainer
     started: float
+    _ended: set[str] = field(default_factory=set)
 
     def is_due(self, trial: Trial) -> bool:
         record = self.folder.record(trial)
@@ -37,22 +39,20 @@ class Worker:
 
     def work(self) -> None:
         """Until no trial is free. It starts over after each, as another worker may have died."""
-        while any(self._take(t) for t in self.source.offer() if not self._is_suspect(t)) or any(
-            map(self._take, self.source.offer())
-        ):
+        while self._take_one(_SUSPECT_ATTEMPTS) or self._take_one(math.inf):
             pass
 
-    def _is_suspect(self, trial: Trial) -> bool:
-        return self.folder.record(trial).attempts >= _SUSPECT_ATTEMPTS
-
-    def _take(self, trial: Trial) -> bool:
-        if not self.is_due(trial):
-            return False
-        with self.folder.hold(trial) as held:
-            # Another worker may have ended it since the first look.
-            if taken := held and self.is_due(trial):
-                self._attempt(trial)
-            return taken
+    def _take_one(self, attempts_below: float) -> bool:
+        for trial in self.source.offer():
+            if trial.name in self._ended or not self.is_due(trial):
+                self._ended.add(trial.name)
+            elif self.folder.record(trial).attempts < attempts_below:
+                with self.folder.hold(trial) as held:
+                    # Another worker may have ended it since the first look.
+                    if held and self.is_due(trial):
+                        self._attempt(trial)
+                        return True
+        return False
 
     def _attempt(self, trial: Trial) -> None:
         note(f"\nTrial {trial.order + 1}: {trial.name}")
@@ -82,3 +82,10 @@ class Worker:
                 self.trainer.train(brief, Run(Path(scratch)), Stopwatch(time.monotonic()))
         run, observe = self.folder.run(trial), partial(self.source.observe, trial)
         self.trainer.train(trial.experiment, run, Stopwatch(time.monotonic()), observe)
+        # The trainer gives up only after many bad steps in a row, and a run may end before that.
+        last = {key: value for line in run.metrics()[-2:] for key, value in line.items()}
+        if last.get("skipped") and last["val_loss"] is None:
+            raise DivergenceError(
+                "The last steps and the validation loss were not finite. "
+                "Lower optimizer.learning_rate, and check any custom terms."
+            )
