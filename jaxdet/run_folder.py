@@ -84,9 +84,10 @@ class Run:
     def rewind_metrics(self, step: int) -> None:
         """Drops the lines after `step`, which a resumed run writes again."""
         lines = self._metric_lines()
-        kept = takewhile(lambda line: not line.strip() or json.loads(line)["step"] <= step, lines)
+        kept = b"".join(takewhile(lambda x: not x.strip() or json.loads(x)["step"] <= step, lines))
         with self.metrics_file.open("ab") as file:
-            file.truncate(sum(len(line) + 1 for line in kept))
+            file.truncate(len(kept))
+            file.write(b"\n" * kept.endswith(b"}"))
 
     @contextmanager
     def claim(self, manifest: dict[str, Any]) -> Iterator[None]:
@@ -112,9 +113,9 @@ class Run:
             yield
 
     def _metric_lines(self) -> list[bytes]:
-        return (
-            self.metrics_file.read_bytes().split(b"\n")[:-1] if self.metrics_file.exists() else []
-        )
+        text = self.metrics_file.read_bytes() if self.metrics_file.exists() else b""
+        lines = text.splitlines(keepends=True)
+        return lines if text.endswith((b"\n", b"\r", b"}")) else lines[:-1]
 
     def _refuse_foreign_files(self) -> None:
         if self.manifest_file.exists() and self.manifest:

@@ -117,7 +117,7 @@ def test_a_run_stored_without_the_optional_fields_joins_its_group(trained_run, t
     write_json(tmp_path / "run.json", manifest)
     optional = ("progress", "step_seconds", "instability")
     lines = ({k: v for k, v in x.items() if k not in optional} for x in trained_run.metrics())
-    (tmp_path / "metrics.jsonl").write_text("".join(json.dumps(x) + "\r\n\r\n" for x in lines))
+    (tmp_path / "metrics.jsonl").write_text("\r\n\r\n".join(map(json.dumps, lines)))
     assert rows(jaxdet.compare([trained_run, tmp_path]), "summary")[0][:2] == ["EncoderDetr", "2"]
 
 
