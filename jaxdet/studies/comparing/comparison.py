@@ -33,7 +33,7 @@ class Comparison:
     def of(
         cls, folders: Sequence[Path], baseline: str | None = None, reach: Iterable[float] = ()
     ) -> "Comparison":
-        targets = list(reach)
+        targets = list(map(float, reach))
         for target in targets:
             require(
                 1 <= target <= 100, f"Give an AP to reach in points, from 1 to 100, not {target}."

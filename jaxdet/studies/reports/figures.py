@@ -20,6 +20,7 @@ from jaxdet.studies.reports.pictures import Chart, Picture
 _AXES = {"steps": "steps", "epochs": "epochs", "seconds": "training time (s)"}
 _TITLES = {"instability": "matching instability (%)", "loss": "training loss"}
 _MAX_GROUPS, _MAX_LOSSES, _MAX_LABEL_LENGTH, _MAX_MARKED_POINTS = 10, 4, 56, 25
+_ABOVE_100 = 102  # leaves room for a marker
 _MARKERS = "os^Dv<>PXp"  # for print without colour
 _WIDTH, _PLOT_HEIGHT, _LEGEND_ROW, _BELOW, _ABOVE = 4.4, 2.5, 0.17, 0.55, 0.1  # inches
 _STYLE: dict = {
@@ -78,8 +79,10 @@ def _pictures(name: str, title: str, lines: list[_Line]) -> Iterator[Picture]:
     height = bottom + _PLOT_HEIGHT + _ABOVE
     figure = Figure(figsize=(_WIDTH, height))
     axes = figure.add_axes((0.14, bottom / height, 0.82, _PLOT_HEIGHT / height))
-    axes.set(ylabel=title, ylim=(0, _top(lines)))
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.set(
+        ylabel=title, ylim=(0, min(_top(lines), _ABOVE_100 if name in PERCENTAGES else np.inf))
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     axes.grid(alpha=0.25)
     for axis, axis_title in _AXES.items():
         for earlier in (*axes.lines, *axes.collections):
