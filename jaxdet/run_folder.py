@@ -84,7 +84,8 @@ class Run:
     def rewind_metrics(self, step: int) -> None:
         """Drops the lines after `step`, which a resumed run writes again."""
         lines = self._metric_lines()
-        kept = b"".join(takewhile(lambda x: not x.strip() or json.loads(x)["step"] <= step, lines))
+        early = takewhile(lambda line: not line.strip() or json.loads(line)["step"] <= step, lines)
+        kept = b"".join(early)
         with self.metrics_file.open("ab") as file:
             file.truncate(len(kept))
             file.write(b"\n" * kept.endswith(b"}"))
