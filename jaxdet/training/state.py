@@ -32,7 +32,7 @@ class State(NamedTuple):
         def initial(path: Any, shape: jax.ShapeDtypeStruct) -> np.ndarray:
             return moments[_key(path)] if moments else np.zeros(shape.shape, shape.dtype)
 
-        shapes = jax.eval_shape(optimizer.transformation().init, trainable)
+        shapes = jax.eval_shape(lambda params: optimizer.transformation().init(params), trainable)
         return cls(trainable, frozen, others, jax.tree.map_with_path(initial, shapes))
 
     @property

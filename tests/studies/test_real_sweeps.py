@@ -48,6 +48,7 @@ def test_trials_share_a_compilation_and_the_data_and_equal_lone_runs(
     }
     entries = [*grid({RATE: [3e-3, 1e-3]}, seed=[3, 2, 1, 0]), weights, {RATE: 1e30}]
     experiment = tiny_experiment(coco_folder)
+    jax.clear_caches()  # so that the count does not depend on earlier tests
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
         outcomes = jaxdet.sweep(experiment, tmp_path / "sweep", entries)
     compiled = [text for text in caplog.messages if text.startswith("Compiling")]
