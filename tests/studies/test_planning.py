@@ -82,6 +82,7 @@ def test_names_that_differ_only_in_case_get_two_folders(names):
 
 def test_overrides_win_over_entries_and_reach_swapped_recipes(names, coco_folder, tmp_path):
     assert names(grid(seed=range(3), epochs=[1, 2]), seed=7, steps=2) == ["seed=7"]
+    assert len(names(grid({RATE: [0.1, 0.2]}), optimizer="Sgd")) == 2
     changes = {"steps": 2, "data": coco_folder}
     (outcome,) = jaxdet.sweep("quickstart", tmp_path, ["fcos-tiny"], overrides=changes)
     assert outcome.run.setting("model").depth == 1 and outcome.run.setting("steps") == 2

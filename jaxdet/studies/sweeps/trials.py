@@ -36,16 +36,14 @@ class Trial:
 
 @dataclass(frozen=True)
 class Planner:
-    """`overrides` apply to every trial, and win over an entry's own."""
+    """`overrides` apply to every trial, and win where an entry has the same path."""
 
     base: Experiment
     overrides: Mapping[str, Any]
     trainer: Trainer
 
     def overrules(self, path: str) -> bool:
-        if path in LENGTHS:
-            return bool(self.overrides.keys() & LENGTHS)
-        return any(f"{path}.".startswith(f"{given}.") for given in self.overrides)
+        return bool(self.overrides.keys() & (LENGTHS if path in LENGTHS else [path]))
 
     def trial(self, entry: Entry, order: int) -> Trial:
         changes = {path: value for path, value in entry.items() if not self.overrules(path)}
