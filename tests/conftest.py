@@ -8,6 +8,8 @@ from jaxdet import parallel
 from jaxdet.cli import main
 from tests import helpers
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # workers share a GPU
+jax.config.update("jax_default_matmul_precision", "highest")  # as the references were computed
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_disable_most_optimizations", True)  # halves the time spent compiling
 
@@ -28,7 +30,7 @@ def real_data():
 @pytest.fixture
 def use_devices(monkeypatch):
     def limit(count):
-        devices = parallel.Devices(tuple(jax.devices()[:count]))
+        devices = helpers.first_devices(count)
         monkeypatch.setattr(parallel.Devices, "all", lambda: devices)
 
     return limit

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 from PIL import Image, ImageDraw
 
-from jaxdet import weights
+from jaxdet import parallel, weights
 from jaxdet.backbones import ChannelMapper, Fpn, TinyNet
 from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Fcos, LearnedQueries, Nms, TopK
 from jaxdet.structures import Images, Targets
@@ -135,3 +136,9 @@ def write_scenes(folder, train=12, val=21, categories=CATEGORIES):
             entry.update(width=60, height=40)
         write_json(folder / "annotations" / f"instances_{split}.json", document)
     return folder
+
+
+def first_devices(count):
+    if jax.device_count() < count:
+        pytest.skip(f"needs {count} devices")
+    return parallel.Devices(tuple(jax.devices()[:count]))

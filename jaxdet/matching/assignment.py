@@ -24,6 +24,12 @@ class Assignment(NamedTuple):
             price=jnp.zeros(problem.columns, jnp.float32),
         )
 
+    @classmethod
+    def of(cls, column: Int[Array, " rows"], price: Float[Array, " columns"]) -> Self:
+        rows = jnp.arange(len(column), dtype=jnp.int32)
+        owner = jnp.full(len(price), -1, jnp.int32).at[column]
+        return cls(column, owner.set(rows, mode="drop", wrap_negative_indices=False), price)
+
     def waiting(self, problem: Problem) -> Bool[Array, " rows"]:
         return problem.real & (self.column < 0)
 

@@ -15,7 +15,7 @@ from jaxdet.ops.vectors import Index, cheapest, first
 @jax.jit
 def greedy(cost: Float[Array, "... targets queries"], valid: Bool[Array, "... targets"]) -> Match:
     """Gives each target in turn its cheapest free query."""
-    return solve_each(_solve, cost, valid)
+    return solve_each(cost, valid, cpu=_solve, default=_solve)
 
 
 def _solve(problem: Problem) -> Match:

@@ -37,7 +37,8 @@ def auction(
     Surplus targets and non-finite costs are treated as in `hungarian`.
     """
     require(tolerance > 0, f"The auction's tolerance must be above 0, not {tolerance}.")
-    return solve_each(partial(_solve, tolerance=tolerance), cost, valid)
+    cpu, default = (partial(_solve, bid, tolerance) for bid in (_bid, _bid_at_once))
+    return solve_each(cost, valid, cpu=cpu, default=default)
 
 
 class _Market(NamedTuple):
@@ -49,7 +50,7 @@ class _Market(NamedTuple):
 _Turn = tuple[_Market, Index]  # and who is served next, or -1 if that is not known
 
 
-def _solve(problem: Problem, tolerance: float) -> Match:
+def _solve(bid: Callable[..., _Turn], tolerance: float, problem: Problem) -> Match:
     targets = problem.real.sum().astype(jnp.float32)
     final_step = tolerance / (targets + 1)
     empty = Assignment.empty(problem)
@@ -58,7 +59,7 @@ def _solve(problem: Problem, tolerance: float) -> Match:
         market = _Market(
             empty._replace(price=price), jnp.zeros_like(problem.real, jnp.float32), bids
         )
-        return _until_none(lambda s: s.waiting(problem), partial(_bid, problem, step), market)
+        return _until_none(lambda s: s.waiting(problem), partial(bid, problem, step), market)
 
     def refine(round_: tuple[_Market, Scalar]) -> tuple[_Market, Scalar]:
         market, step = round_
@@ -92,14 +93,33 @@ def _until_none(
     return lax.while_loop(is_open, serve_next, (market, first(pending(market.state))))[0]
 
 
-def _bid(problem: Problem, step: Scalar, market: _Market, row: Index) -> _Turn:
-    """A row takes its best column, and raises its price until the second best is as good."""
-    state = market.state
-    column, best, second = two_cheapest(problem.row(row) + state.price, state.owner < 0)
+def _offer(
+    problem: Problem, step: Scalar, state: Assignment, costs: Float[Array, " columns"]
+) -> tuple[Index, Scalar, Scalar]:
+    """A row's best column, the rise that makes the second best as good, and what it then pays."""
+    column, best, second = two_cheapest(costs + state.price, state.owner < 0)
     rise = jnp.minimum(second - best, problem.spread) + _resolved(step, best, state.price[column])
+    return column, rise, best + rise
+
+
+def _bid(problem: Problem, step: Scalar, market: _Market, row: Index) -> _Turn:
+    state = market.state
+    column, rise, paid = _offer(problem, step, state, problem.row(row))
     state = state._replace(price=put(state.price, column, state.price[column] + rise))
-    outbid, paid = state.owner[column], put(market.paid, row, best + rise)
-    return market._replace(state=state.assign(row, column), paid=paid), outbid
+    market = market._replace(state=state.assign(row, column), paid=put(market.paid, row, paid))
+    return market, state.owner[column]
+
+
+def _bid_at_once(problem: Problem, step: Scalar, market: _Market, _: Index) -> _Turn:
+    """All waiting rows bid, and each column goes to its highest bidder."""
+    state, waiting = market.state, market.state.waiting(problem)
+    column, rise, paid = jax.vmap(partial(_offer, problem, step, state))(problem.matrix())
+    rivals = jnp.where((column[:, None] == column) & waiting, rise, -1)
+    wins = waiting & (rivals.argmax(1) == jnp.arange(len(column)))
+    outbid = ((state.column[:, None] == column) & waiting).any(1)
+    held = jnp.where(wins, column, jnp.where(outbid, -1, state.column))
+    state = Assignment.of(held, state.price.at[column].add(jnp.where(wins, rise, 0)))
+    return market._replace(state=state, paid=jnp.where(wins, paid, market.paid)), jnp.int32(-1)
 
 
 def _discount(problem: Problem, step: Scalar, market: _Market, column: Index) -> _Turn:

@@ -8,6 +8,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet.config import part
+from jaxdet.matching import forest
 from jaxdet.matching.assignment import Assignment
 from jaxdet.matching.problem import Match, Problem, solve_each
 from jaxdet.ops.vectors import Index, Scalar, cheapest, first, put
@@ -23,7 +24,7 @@ def hungarian(
     If targets outnumber queries, the best choice of them is matched. A problem with a NaN or an
     infinity among its valid rows is not `ok`.
     """
-    return solve_each(_solve, cost, valid)
+    return solve_each(cost, valid, cpu=_solve, default=forest.solve)
 
 
 class _Search(NamedTuple):

@@ -38,15 +38,26 @@ class Problem(NamedTuple):
         """The queries, then stand-ins: as many free of cost as there are targets in excess."""
         return max(len(self.real), self.queries)
 
+    def matrix(self) -> Float[Array, "rows columns"]:
+        """All rows at once, for solvers that work so."""
+        return jnp.where(self.real[:, None], jax.vmap(self.row)(_indices(self.real)), 0)
+
 
 Matcher = Callable[[Float[Array, "... targets queries"], Bool[Array, "... targets"]], Match]
 Solver = Callable[[Problem], Match]
 
 
 def solve_each(
-    solver: Solver, cost: Float[Array, "... targets queries"], valid: Bool[Array, "... targets"]
+    cost: Float[Array, "... targets queries"],
+    valid: Bool[Array, "... targets"],
+    *,
+    cpu: Solver,
+    default: Solver,
 ) -> Match:
-    """Solves every problem of a batch, in float32 and without gradient."""
+    """Solves every problem of a batch, in float32 and without gradient.
+
+    A CPU takes the problems in turn, and other platforms take them in lockstep.
+    """
     if cost.ndim < 2 or valid.shape != cost.shape[:-1]:
         raise ValueError(
             "A matcher takes cost [..., targets, queries] and valid [..., targets], "
@@ -59,22 +70,30 @@ def solve_each(
     match = run_batch(
         lax.stop_gradient(cost).astype(jnp.float32).reshape(problems, *cost.shape[-2:]),
         valid.astype(bool).reshape(problems, -1),
-        cpu=partial(_in_turn, solver),
-        default=partial(_in_lockstep, solver),
+        cpu=partial(_in_turn, cpu),
+        default=partial(_in_lockstep, default),
     )
     return Match(match.query.reshape(valid.shape), match.ok.reshape(valid.shape[:-1]))
 
 
 def _in_lockstep(solver: Solver, cost: Array, valid: Array) -> Match:
-    return jax.vmap(partial(_solve_one, solver, cost))(_indices(cost), valid)
+    def solve(own: Array, real: Array) -> Match:
+        bounds = extremes(jnp.where(real[:, None], own, own[real.argmax(), 0]).ravel())
+        return _solve_one(solver, own[None], jnp.int32(0), real, *bounds)
+
+    return jax.vmap(solve)(cost, valid)
 
 
 def _in_turn(solver: Solver, cost: Array, valid: Array) -> Match:
-    return lax.map(lambda i: _solve_one(solver, cost, i, valid[i]), _indices(cost))
+    def solve(index: Index) -> Match:
+        bounds = _cost_range(lambda target: cost[index, target], valid[index])
+        return _solve_one(solver, cost, index, valid[index], *bounds)
+
+    return lax.map(solve, _indices(cost))
 
 
-def _indices(cost: Array) -> Int[Array, " problems"]:
-    return jnp.arange(len(cost), dtype=jnp.int32)
+def _indices(array: Array) -> Int[Array, " n"]:
+    return jnp.arange(len(array), dtype=jnp.int32)
 
 
 def _solve_one(
@@ -82,19 +101,16 @@ def _solve_one(
     cost: Float[Array, "problems targets queries"],
     index: Index,
     valid: Bool[Array, " targets"],
+    lowest: Scalar,
+    highest: Scalar,
 ) -> Match:
     _, targets, queries = cost.shape
-
-    def costs_of(target: Index) -> Array:
-        return cost[index, target]
-
-    lowest, highest = _cost_range(costs_of, valid)
     finite = jnp.isfinite(highest - lowest)
     offset = jnp.clip(0, lowest, highest)  # common to all costs, so it would only take up digits
     stand_ins = jnp.where(jnp.arange(queries, targets) < valid.sum(), 0, jnp.inf)
 
     def row(target: Index) -> Array:
-        return jnp.concatenate([costs_of(target) - offset, stand_ins])
+        return jnp.concatenate([cost[index, target] - offset, stand_ins])
 
     def column(query: Index) -> Array:
         return jnp.where(query < queries, cost[index, :, query] - offset, 0)

@@ -1,7 +1,7 @@
 """Non-maximum suppression, hard and soft.
 
-Each round keeps the best remaining box and compares it with all the others. So time grows with
-candidates times results, and memory with candidates alone.
+Each round keeps the best remaining box, or on an accelerator several, and compares it with all the
+others. So time grows with candidates times results, and memory with candidates alone.
 """
 
 import math
@@ -15,7 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet.ops.kernels import run_batch
-from jaxdet.ops.overlap import iou
+from jaxdet.ops.overlap import iou, pairwise
 from jaxdet.ops.vectors import cheapest, put
 
 Candidates = Float[Array, "... candidates 4"]
@@ -24,6 +24,10 @@ Labels = Int[Array, "... candidates"] | None
 Mask = Bool[Array, "... candidates"] | None
 # New scores, from the old, the IoUs with the box just kept, and the method's one setting.
 Rescore = Callable[[Scores, Scores, Array], Scores]
+# One image's coordinates, scores, labels and setting. Comparisons run along each coordinate's row.
+_Problem = tuple[Float[Array, "4 candidates"], Scores, Array, Array]
+
+_BLOCK = 256
 
 
 class Kept(NamedTuple):
@@ -48,7 +52,7 @@ def nms(
     def rescore(scores: Scores, overlap: Scores, threshold: Array) -> Scores:
         return jnp.where(overlap > threshold, -jnp.inf, scores)
 
-    return _suppress(rescore, threshold, count, boxes, scores, labels, valid)
+    return _suppress(rescore, threshold, count, boxes, scores, labels, valid, _select_in_blocks)
 
 
 @partial(jax.jit, static_argnames="count")
@@ -95,6 +99,7 @@ def _suppress(
     scores: Scores,
     labels: Labels,
     valid: Mask,
+    on_accelerators: Callable[[int, _Problem], Kept] | None = None,
 ) -> Kept:
     labels = jnp.zeros(scores.shape, int) if labels is None else labels
     valid = jnp.ones(scores.shape, bool) if valid is None else valid
@@ -120,14 +125,12 @@ def _suppress(
         )
     )
     select = partial(_select, rescore, count)
-    kept = run_batch(problems, cpu=partial(lax.map, select), default=jax.vmap(select))
+    default = partial(on_accelerators, count) if on_accelerators else select
+    kept = run_batch(problems, cpu=partial(lax.map, select), default=jax.vmap(default))
     return jax.tree.map(lambda each: each.reshape(*batch, count), kept)
 
 
-def _select(
-    rescore: Rescore, count: int, problem: tuple[Float[Array, "4 candidates"], Scores, Array, Array]
-) -> Kept:
-    """Each coordinate is a row, so that comparisons run along memory."""
+def _select(rescore: Rescore, count: int, problem: _Problem) -> Kept:
     coordinates, scores, labels, setting = problem
 
     def keep_best(scores: Scores, _: None) -> tuple[Scores, Kept]:
@@ -139,3 +142,38 @@ def _select(
         return put(jnp.where(rivals, rescored, scores), best, -jnp.inf), kept
 
     return lax.scan(keep_best, scores, length=count)[1]
+
+
+def _select_in_blocks(count: int, problem: _Problem) -> Kept:
+    """Hard NMS. A round keeps each of the best undecided boxes that no better one overlaps."""
+    coordinates, scores, labels, threshold = problem
+    places = jnp.arange(len(scores))
+    order = jnp.argsort(-scores)
+    boxes, scores, labels = coordinates.T[order], scores[order], labels[order]
+
+    def suppresses(better: Int[Array, " m"], worse: Int[Array, " n"]) -> Bool[Array, "m n"]:
+        close = pairwise(iou, boxes[better], boxes[worse]) > threshold
+        return close & (labels[better, None] == labels[worse]) & (better[:, None] < worse)
+
+    def decide(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        undecided, kept = state
+        block = _first_places(undecided, min(_BLOCK, len(scores)))
+        chosen = jnp.where(suppresses(block, block).any(0), len(scores), block)
+        kept = kept.at[chosen].set(True, mode="drop")
+        return undecided & ~kept & ~suppresses(chosen, places).any(0), kept
+
+    def is_open(state: tuple[Array, Array]) -> Array:
+        undecided, kept = state
+        return undecided.any() & ((kept & (places < undecided.argmax())).sum() < count)
+
+    _, kept = lax.while_loop(is_open, decide, (scores > -jnp.inf, jnp.zeros(len(scores), bool)))
+    best = _first_places(kept, count)
+    found = best < len(scores)
+    return Kept(
+        jnp.where(found, order[best], -1).astype(jnp.int32), jnp.where(found, scores[best], 0)
+    )
+
+
+def _first_places(mask: Bool[Array, " n"], count: int) -> Int[Array, " count"]:
+    """Where the first true entries are, and n for each that is lacking."""
+    return (mask.cumsum() <= jnp.arange(count)[:, None]).sum(1)

@@ -73,12 +73,12 @@ def run(rng: np.random.Generator) -> None:
             expected = their_result.detach().cpu().numpy()
             assert (abs(our_result - expected) > 1e-4 * abs(expected).max()).mean() < 1e-4
         times = median_seconds(
-            {"ours": partial(ours, *arrays), "theirs": theirs}, rounds=3, repeats=3
+            {"ours": partial(ours, *arrays), "theirs": theirs}, rounds=3, repeats=5
         )
         print_row(
             "decoder" if queries else "encoder",
             f"{batch} x {arrays[0].shape[1]} x {arrays[1].shape[1]}",
-            *(f"{1e3 * seconds:.1f}" for seconds in times.values()),
+            *(f"{1e3 * seconds:.2f}" for seconds in times.values()),
             f"{times['theirs'] / times['ours']:.1f}x",
             *(f"{f.memory_analysis().temp_size_in_bytes / 1e6:.0f}" for f in (ours, plain)),
         )

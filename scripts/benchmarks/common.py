@@ -23,7 +23,8 @@ def median_seconds(calls: dict[str, Callable[[], Any]], rounds: int, repeats: in
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
-            time.sleep(0.25)  # the other side's threads spin for a while after its turn
+            if torch_device() == "cpu":
+                time.sleep(0.25)  # the other side's threads spin for a while after its turn
             times[name] += [seconds(call) for _ in range(repeats)]
     return {name: statistics.median(own) for name, own in times.items()}
 

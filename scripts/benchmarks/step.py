@@ -1,6 +1,7 @@
 """Whole training steps of the papers' models, beside transformers and torchvision.
 
-Both sides start from the same weights, and are checked to give the same loss.
+Both sides start from the same weights, and are checked to give the same loss. The weights are
+pretrained, or random where HF_HUB_OFFLINE=1.
 """
 
 import tempfile
@@ -8,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+import huggingface_hub
 import jax
 import numpy as np
 import timm
@@ -38,7 +40,8 @@ from jaxdet.training.state import State
 from jaxdet.training.step import Scalars, train_step
 from jaxdet.weights.fcos import from_torchvision
 
-BATCH, SIZE, OBJECTS = 2, (384, 512), 7
+OBJECTS = 7
+SMALL, PAPERS = (2, 384, 512), (2, 800, 1216)  # batch, height, width
 OPTIMIZER = AdamW(learning_rate=1e-5, frozen=EARLY_LAYERS)
 
 
@@ -50,7 +53,13 @@ class Pair(NamedTuple):
 
 
 def imagenet_weights() -> dict:
-    return timm.create_model("resnet50.tv_in1k", pretrained=True).state_dict()
+    model = timm.create_model("resnet50.tv_in1k", pretrained=not huggingface_hub.is_offline_mode())
+    return model.state_dict()
+
+
+def with_imagenet_backbone(model: hf.PreTrainedModel) -> hf.PreTrainedModel:
+    assert not model.model.backbone.model.load_state_dict(imagenet_weights(), strict=False)[0]
+    return model
 
 
 def transformers_pair(theirs: hf.PreTrainedModel, images: Images, targets: Targets) -> Pair:
@@ -72,7 +81,11 @@ def transformers_pair(theirs: hf.PreTrainedModel, images: Images, targets: Targe
 
 
 def detr(images: Images, targets: Targets) -> Pair:
-    theirs = hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50", dropout=0.0)
+    if huggingface_hub.is_offline_mode():
+        settings = hf.DetrConfig(num_labels=CLASSES, dropout=0.0)
+        theirs = with_imagenet_backbone(hf.DetrForObjectDetection(settings))
+    else:
+        theirs = hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50", dropout=0.0)
     return transformers_pair(theirs, images, targets)
 
 
@@ -81,8 +94,7 @@ def deformable_detr(images: Images, targets: Targets, dropout: float = 0.0) -> P
     theirs = hf.DeformableDetrForObjectDetection(
         hf.DeformableDetrConfig(num_labels=CLASSES, **rates)
     )
-    assert not theirs.model.backbone.model.load_state_dict(imagenet_weights(), strict=False)[0]
-    pair = transformers_pair(theirs, images, targets)
+    pair = transformers_pair(with_imagenet_backbone(theirs), images, targets)
     their_weights = {f"criterion.{kind}.class.weight": 1.0 for kind in ("costs", "losses")}
     return pair._replace(ours=config.override(pair.ours, their_weights))
 
@@ -94,7 +106,7 @@ def fcos(images: Images, targets: Targets) -> Pair:
     extra = torchvision.ops.feature_pyramid_network.LastLevelP6P7(256, 256)
     stages = {"layer2": "0", "layer3": "1", "layer4": "2"}
     backbone = detection.backbone_utils.BackboneWithFPN(body, stages, [512, 1024, 2048], 256, extra)
-    theirs = detection.FCOS(backbone, CLASSES, *SIZE)
+    theirs = detection.FCOS(backbone, CLASSES, *images.pixels.shape[1:3])
     pixels = list(tensor(images.pixels).permute(0, 3, 1, 2) / 255)
     wanted = [
         {"labels": tensor(own_labels[:OBJECTS]).long(), "boxes": tensor(own[:OBJECTS])}
@@ -166,33 +178,47 @@ MODELS = {
 }
 
 
-def run(rng: np.random.Generator) -> None:
+def random_batch(rng: np.random.Generator, batch: int, *size: int) -> tuple[Images, Targets]:
+    pixels = rng.integers(256, size=(batch, *size, 3), dtype=np.uint8)
+    boxes = random_boxes(rng, batch, SLOTS) * np.array(size[::-1] * 2, np.float32)
+    valid = np.tile(np.arange(SLOTS) < OBJECTS, (batch, 1))
+    labels = rng.integers(CLASSES, size=valid.shape)
+    return Images(pixels, np.array([size] * batch)), Targets(boxes, labels, valid)
+
+
+def time_model(name: str, images: Images, targets: Targets) -> None:
+    pair = MODELS[name](images, targets)
+    pair.theirs.to(torch_device(), memory_format=torch.channels_last)
+    check_losses(pair, images, targets)
+    calls = {"ours": our_step(pair, images, targets), **their_steps(pair)}
+    first = seconds(calls["ours"])
+    median_seconds(calls, rounds=1, repeats=1)
+    times = median_seconds(calls, rounds=3, repeats=2 if torch_device() == "cpu" else 6)
+    ours, best = times.pop("ours"), min(times, key=times.get)
+    print_row(
+        name,
+        " x ".join(map(str, images.pixels.shape[:3])),
+        f"{first:.0f}",
+        f"{1e3 * ours:.0f}",
+        f"{1e3 * times[best]:.0f}",
+        best,
+        f"{times[best] / ours:.2f}x",
+    )
+
+
+def configure_peers() -> None:
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
-    pixels = rng.integers(256, size=(BATCH, *SIZE, 3), dtype=np.uint8)
-    boxes = random_boxes(rng, BATCH, SLOTS) * np.array(SIZE[::-1] * 2, np.float32)
-    valid = np.tile(np.arange(SLOTS) < OBJECTS, (BATCH, 1))
-    batch = (
-        Images(pixels, np.array([SIZE] * BATCH)),
-        Targets(boxes, rng.integers(CLASSES, size=valid.shape), valid),
-    )
-    print_header(
-        "Training step", "jaxdet's first, s", "jaxdet, s", "Peer, s", "Peer's precision", "Ratio"
-    )
-    for name, build in MODELS.items():
-        pair = build(*batch)
-        pair.theirs.to(torch_device(), memory_format=torch.channels_last)
-        check_losses(pair, *batch)
-        calls = {"ours": our_step(pair, *batch), **their_steps(pair)}
-        first = seconds(calls["ours"])
-        median_seconds(calls, rounds=1, repeats=1)
-        times = median_seconds(calls, rounds=3, repeats=2)
-        ours, best = times.pop("ours"), min(times, key=times.get)
-        print_row(
-            name,
-            f"{first:.0f}",
-            f"{ours:.2f}",
-            f"{times[best]:.2f}",
-            best,
-            f"{times[best] / ours:.2f}x",
-        )
+    if torch_device() == "cuda":
+        torch.backends.cudnn.benchmark = True
+        torch.set_float32_matmul_precision("high")  # TensorFloat-32, which is JAX's default
+
+
+def run(rng: np.random.Generator) -> None:
+    configure_peers()
+    columns = "jaxdet's first, s", "jaxdet, ms", "Peer, ms", "Peer's precision", "Ratio"
+    print_header("Training step", "Batch", *columns)
+    for shape in [SMALL] if torch_device() == "cpu" else [SMALL, PAPERS]:
+        batch = random_batch(rng, *shape)
+        for name in MODELS:
+            time_model(name, *batch)

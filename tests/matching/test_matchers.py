@@ -100,7 +100,8 @@ def test_transformations_change_nothing(matcher):
     cost, valid = problems("signed", 5, 7, count=12)
     expected = matcher(cost, valid).query.reshape(2, 6, 5)
     cost, valid = cost.reshape(2, 6, 5, 7), valid.reshape(2, 6, 5)
-    for transformed in (matcher, jax.vmap(jax.vmap(matcher)), jax.pmap(jax.vmap(matcher))):
+    on_two_cpus = jax.pmap(jax.vmap(matcher), devices=jax.devices("cpu"))
+    for transformed in (matcher, jax.vmap(jax.vmap(matcher)), on_two_cpus):
         np.testing.assert_array_equal(transformed(cost, valid).query, expected)
     shared_mask = jax.vmap(partial(matcher, valid=valid[1, 0]), in_axes=1)
     np.testing.assert_array_equal(
@@ -108,12 +109,15 @@ def test_transformations_change_nothing(matcher):
     )
 
 
-@MATCHERS
-def test_the_accelerator_form_agrees(matcher, monkeypatch):
-    cost, valid = problems("equal rows", 9, 7)
-    expected = matcher(cost, valid)
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
-    np.testing.assert_array_equal(jax.jit(matcher.__wrapped__)(cost, valid).query, expected.query)
+@pytest.mark.parametrize("platform_path", ["accelerator"], indirect=True)
+@pytest.mark.parametrize("shape", [(12, 12), (30, 20)])
+def test_the_accelerator_forms(shape, platform_path):
+    for kind in COSTS:
+        test_against_scipy(kind, shape)
+    cost, valid = problems("uniform", *shape)
+    cost[-3:, 1, 2] = np.nan, np.inf, -np.inf
+    for matcher in (hungarian, auction, greedy):
+        assert matcher(cost, valid).ok.tolist() == [True] * 37 + [False] * 3
 
 
 @MATCHERS

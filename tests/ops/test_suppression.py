@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -27,13 +29,13 @@ def test_the_worked_examples(platform_path):
     assert soft.scores.tolist() == pytest.approx([0.95, 0.761, 0.183, 0.145, 0.058], abs=1e-3)
 
 
-@pytest.mark.parametrize("threshold", ["0.1", "0.5", "0.7"])
-def test_against_torchvision(threshold):
-    (boxes, scores, labels), expected = seeded_candidates(300), recorded("nms")[threshold]
-    settings = {"threshold": float(threshold), "count": 300}
-    assert kept(ops.nms(boxes, scores, **settings)) == expected["one_class"]
-    assert kept(ops.nms(boxes, scores, labels, **settings)) == expected["by_class"]
-    assert kept(ops.nms(boxes, scores - 5, labels, **settings)) == expected["by_class"]
+def test_against_torchvision(platform_path):
+    boxes, scores, labels = seeded_candidates(300)
+    for threshold, expected in recorded("nms").items():
+        nms = partial(ops.nms, boxes, threshold=float(threshold), count=300)
+        assert kept(nms(scores)) == expected["one_class"]
+        assert kept(nms(scores, labels)) == kept(nms(scores - 5, labels)) == expected["by_class"]
+        assert kept(nms(scores, labels, count=20)) == expected["by_class"][:20]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +71,7 @@ def test_invalid_and_non_finite_candidates_suppress_nothing():
     )
 
 
-def test_ties_keep_the_first_and_empty_boxes_end():
+def test_ties_keep_the_first_and_empty_boxes_end(platform_path):
     assert kept(ops.nms(BOXES, np.ones(5))) == [0, 3]
     assert kept(ops.nms(np.zeros((3, 4)), np.ones(3))) == [0, 1, 2]
 

@@ -14,7 +14,7 @@ from jaxdet.training import Run
 from jaxdet.training.checkpoints import Checkpoints
 from jaxdet.training.clock import Position
 from jaxdet.training.state import State
-from tests.helpers import assert_trees_close, tiny_experiment, write_scenes
+from tests.helpers import assert_trees_close, first_devices, tiny_experiment, write_scenes
 
 
 def column(run, name):
@@ -51,6 +51,7 @@ def test_the_run_folder(trained_run):
 
 def test_one_device_repeats_two(trained_run, coco_folder, tmp_path, use_devices):
     """The 21 validation images fill neither's last batch."""
+    first_devices(2)
     use_devices(1)
     alone = jaxdet.train(tiny_experiment(coco_folder), tmp_path)
     for name in ("loss", "val_loss"):

@@ -1,6 +1,5 @@
 from functools import partial
 
-import jax
 import numpy as np
 import optax
 import pytest
@@ -10,7 +9,7 @@ from jaxdet.errors import UserError
 from jaxdet.training import AdamW, ConstantWarmup, Cosine, Experiment, Group, Sgd, StepDecay
 from jaxdet.training.state import State
 from jaxdet.training.step import Scalars, train_step
-from tests.helpers import assert_trees_close, random_batch, tiny_detr, variables_of
+from tests.helpers import assert_trees_close, first_devices, random_batch, tiny_detr, variables_of
 
 OPTIMIZER = AdamW(
     1e-2,
@@ -24,7 +23,7 @@ BATCH = random_batch([0, 0, 1, 9])
 
 
 def compile_step(count, experiment=EXPERIMENT):
-    devices = parallel.Devices(tuple(jax.devices()[:count]))
+    devices = first_devices(count)
     return devices, devices.map(partial(train_step, experiment.model, experiment.optimizer))
 
 
