@@ -3,8 +3,6 @@
 Everything that a mapped function takes or returns has a leading device axis.
 """
 
-import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -12,6 +10,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jaxtyping import Array, Int
+
+from jaxdet import machine
 
 T = TypeVar("T")
 
@@ -42,8 +42,7 @@ class Devices:
     def describe(self) -> str:
         if self.platform != "cpu":
             return f"{len(self)} x {self.members[0].device_kind}"
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
-        return f"{cores}-core CPU"
+        return f"{machine.cores()}-core CPU"
 
     def map(self, function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callable[..., T]:
         return jax.pmap(function, _AXIS, devices=self.members, donate_argnums=donate)

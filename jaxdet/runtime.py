@@ -5,7 +5,8 @@ import importlib.util
 import os
 import platform
 from functools import cache
-from pathlib import Path
+
+from jaxdet import machine
 
 _CACHE_LIMIT_BYTES = 4 * 2**30
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
@@ -35,6 +36,5 @@ def _cache_compilations() -> None:
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxdet" / "xla"))
+        jax.config.update("jax_compilation_cache_dir", str(machine.cache_folder() / "xla"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_LIMIT_BYTES)

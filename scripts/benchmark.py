@@ -1,10 +1,10 @@
 """Times jaxdet beside its peers.
 
-usage: python scripts/benchmark.py [--only matchers|attention|nms|step|sweep] [--seed N]
+usage: python scripts/benchmark.py [--only PART] [--seed N]
 
-All but the matchers and the sweep need the `peers` extra. Both sides share one process, its cores
-and its allocator, and take turns. Compilation is reported apart. The sweep times whole commands
-instead. Run it on a quiet machine.
+All but the matchers and the sweep need the `peers` extra. Both sides share the cores and the
+allocator, and take turns. Compilation is reported apart. The sweep and the annotations time whole
+processes. Run it on a quiet machine.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from benchmarks.common import cpu_info
 
 from jaxdet import runtime
 
-PARTS = ("matchers", "attention", "nms", "step", "sweep")
+PARTS = ("matchers", "attention", "nms", "step", "sweep", "annotations", "loader")
 LIBRARIES = ("jaxdet", "jax", "scipy", "optax", "torch", "torchvision", "transformers")
 
 

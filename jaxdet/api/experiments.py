@@ -5,12 +5,15 @@ import os
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jaxdet.config import require
+from jaxdet.data import Sample, Split
+from jaxdet.data.samples import Samples
+from jaxdet.data.sheet import SHEET_IMAGES, first_batch
 from jaxdet.errors import UserError, choices
 from jaxdet.recipes import RECIPES
 from jaxdet.training import Experiment
@@ -40,6 +43,15 @@ def load_study(source: ExperimentLike) -> tuple[Experiment, Any]:
             "`experiment = recipes.detr_tiny()`."
         )
     return experiment, declared.get("sweep")
+
+
+def augmented_samples(source: str, overrides: Mapping[str, Any], split: Split) -> list[Sample]:
+    """A sheet's worth of what an experiment would first train on."""
+    experiment = load_experiment(source).override({**overrides, "batch_size": SHEET_IMAGES})
+    require(bool(split.records), "The split has no images to draw.")
+    split.verify()
+    with blaming(source):
+        return first_batch(experiment.loader(Samples(split.records, experiment.sizing)))
 
 
 @contextmanager

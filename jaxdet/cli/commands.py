@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import jaxdet
 from jaxdet.cli import printing
-from jaxdet.config import parse_overrides
+from jaxdet.config import parse_overrides, require
 from jaxdet.errors import UserError
 from jaxdet.structures import DEFAULT_THRESHOLD
 from jaxdet.terminal import note
@@ -22,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_DATA_HELP = "A COCO, Pascal VOC or YOLO dataset, or 'shapes'."
+_DATA_HELP = "A COCO, VOC, YOLO, CSV, KITTI or CVAT dataset, tfds:NAME, or 'shapes'."
 Model = Annotated[str, Argument(help="A run folder, or a hub id or folder of a published model.")]
 Data = Annotated[str, Argument(help=_DATA_HELP)]
 Overrides = Annotated[list[str] | None, Argument(help="Settings, as dotted.key=value.")]
@@ -149,11 +149,43 @@ def score(
 
 
 @app.command()
-def data(path: Data, as_json: AsJson = False) -> None:
-    """Show a dataset's classes and splits."""
-    from jaxdet.data import open_dataset
+def data(
+    path: Data,
+    overrides: Annotated[
+        list[str] | None, Argument(help="Changes to --recipe, as key=value.")
+    ] = None,
+    as_json: AsJson = False,
+    all_images: Annotated[
+        bool, Option("--all-images", help="Decode every image, however many there are.")
+    ] = False,
+    sheet: Annotated[Path | None, Option(help="Draw samples into this image file.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="Augment the sheet as this recipe or experiment file does.")
+    ] = None,
+    split: Annotated[str | None, Option(help="The sheet's split. Default: train.")] = None,
+    coco: Annotated[Path | None, Option(help="Write the dataset to this new COCO folder.")] = None,
+) -> None:
+    """Show a dataset's classes, splits and problems. Draw it, or convert it."""
+    from jaxdet.data import open_dataset, survey, write_coco
+    from jaxdet.data.sheet import plain_samples, save_sheet
 
-    printing.print_dataset(open_dataset(path), as_json)
+    require(bool(sheet) or not (recipe or split), "--recipe and --split need --sheet FILE.")
+    require(bool(recipe) or not overrides, f"Give one path. Settings need --recipe: {overrides}")
+    dataset = open_dataset(path)
+    if sheet:
+        chosen = dataset.split(split or ("train" if "train" in dataset.splits else None))
+        if recipe:
+            from jaxdet.api.experiments import augmented_samples
+
+            samples = augmented_samples(recipe, parse_overrides(overrides or []), chosen)
+        else:
+            samples = plain_samples(chosen.records)
+        save_sheet(samples, dataset.classes, sheet)
+        note(f"Drew {sheet}.")
+    if coco:
+        write_coco(dataset, coco)
+        note(f"Wrote {coco}.")
+    printing.print_survey(survey(dataset, all_images), as_json)
 
 
 @app.command()

@@ -6,14 +6,13 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
 if TYPE_CHECKING:
-    from jaxdet.data import Dataset
     from jaxdet.evaluation import Prediction, Scores
     from jaxdet.studies.reports import Report
     from jaxdet.studies.sweeps import Outcome
@@ -41,15 +40,46 @@ def print_scores(scores: Scores, as_json: bool) -> None:
     print_table(list(scores.figures), [[_points(value) for value in scores.figures.values()]])
 
 
-def print_dataset(dataset: Dataset, as_json: bool) -> None:
-    names = [category.name for category in dataset.classes]
+def print_survey(survey: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        splits = {name: split.counts() for name, split in dataset.splits.items()}
-        print(json.dumps({"classes": names, "splits": splits}))
+        print(json.dumps(survey))
         return
-    print(f"{len(names)} classes: {', '.join(names)}")
-    for name, split in dataset.splits.items():
-        print(f"{name}: {split.summary()}")
+    splits = survey["splits"]
+    print(
+        f"{len(survey['classes'])} classes. Ranges are least / median / most, and sides in pixels."
+    )
+    print_table(
+        (
+            "split",
+            "images",
+            "empty",
+            "boxes",
+            "crowd",
+            "objects an image",
+            "box side",
+            "small / medium / large",
+        ),
+        (
+            (
+                name,
+                *(own[key] for key in ("images", "empty_images", "boxes", "crowd")),
+                *(_slashed(own[key]) for key in ("objects_per_image", "box_side", "box_sizes")),
+            )
+            for name, own in splits.items()
+        ),
+    )
+    rows = (
+        (name, *(own["per_class"][name] for own in splits.values())) for name in survey["classes"]
+    )
+    print_table(("class", *splits), rows)
+    for problem in survey["problems"]:
+        print(f"{problem['count']} {problem['what']}", *problem["examples"], sep="\n  ")
+    verdict = "" if survey["problems"] else "No problems found. "
+    print(f"{verdict}{survey['images_decoded']} images were decoded.")
+
+
+def _slashed(values: dict[str, float] | None) -> str:
+    return " / ".join(f"{value:.10g}" for value in values.values()) if values else "-"
 
 
 def print_predictions(names: Sequence[str], predictions: Sequence[Prediction]) -> None:

@@ -1,5 +1,6 @@
 """Configurations as JSON. Parts are stored by short name, and rebuilding imports nothing."""
 
+import dataclasses
 import hashlib
 import inspect
 import numbers
@@ -9,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from jaxdet.config.tree import PARTS, children, is_record, walk
+from jaxdet.config.tree import PARTS, Opaque, children, is_record, walk
 from jaxdet.errors import UserError
 
 
@@ -21,11 +22,16 @@ def describe(node: Any) -> Any:
         return int(node) if isinstance(node, numbers.Integral) else float(node)
     if isinstance(node, os.PathLike):
         return os.fspath(node)
+    if isinstance(node, Opaque):
+        return repr(node)
     if isinstance(node, tuple | list):
         return [describe(entry) for entry in node]
     if isinstance(node, Mapping):
         return {"mapping": [[describe(key), describe(value)] for key, value in node.items()]}
     settings = children(node) if is_record(node) else getattr(node, "keywords", {})
+    for field in dataclasses.fields(node) if is_record(node) else ():
+        if field.metadata.get("optional") and settings[field.name] is None:
+            del settings[field.name]
     return _identity(node) | {"with": {key: describe(value) for key, value in settings.items()}}
 
 

@@ -14,6 +14,10 @@ PARTS: dict[str, Any] = {}
 _FLAX_FIELDS = ("parent", "name")
 
 
+class Opaque:
+    """A value that has no settings, and that a run folder records only by its `repr`."""
+
+
 def part(definition: T) -> T:
     """Lets overrides and run folders refer to a class or function by its name."""
     PARTS[definition.__name__] = definition  # type: ignore[attr-defined]
@@ -23,6 +27,11 @@ def part(definition: T) -> T:
 def scalar(default: float) -> Any:
     """A field that enters the compiled step as data, so that changing it compiles nothing."""
     return dataclasses.field(default=default, metadata={"scalar": True})
+
+
+def optional() -> Any:
+    """A field that is stored only when it is set, so that runs from before it still match."""
+    return dataclasses.field(default=None, metadata={"optional": True})
 
 
 def require(condition: bool, message: str) -> None:
@@ -44,7 +53,7 @@ def name_of(node: Any) -> str:
 
 
 def is_record(node: Any) -> bool:
-    return dataclasses.is_dataclass(node) and not isinstance(node, type)
+    return dataclasses.is_dataclass(node) and not isinstance(node, type | Opaque)
 
 
 def children(node: Any) -> dict[str, Any]:

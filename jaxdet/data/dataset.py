@@ -3,12 +3,17 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxdet.data.record import Record
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from jaxdet.config import Opaque
+from jaxdet.data.record import Objects, Record, clip
 from jaxdet.errors import UserError, choices
 
 _HELD_OUT_SHARE = 0.15
@@ -23,24 +28,51 @@ class Category(NamedTuple):
     id: int | str
 
 
+class Columns(NamedTuple):
+    """All of a split's objects, with their boxes clipped."""
+
+    image: Int[np.ndarray, " objects"]
+    boxes: Float[np.ndarray, "objects 4"]
+    labels: Int[np.ndarray, " objects"]
+    kept: Bool[np.ndarray, " objects"]
+    clipped: Bool[np.ndarray, " objects"]
+
+
 @dataclass(frozen=True)
 class Split:
     """`label_of_id` reads this split's own category ids, which may differ from another's."""
 
     records: Sequence[Record]
     label_of_id: Mapping[int | str, int]
+    is_drawn: bool = False  # the images follow from the annotations
+
+    def column(self, name: str) -> np.ndarray:
+        """One of the records' arrays, joined."""
+        empty = getattr(Objects.of([]), name)
+        return np.concatenate([empty, *map(attrgetter(name), self.records)])
+
+    @cached_property
+    def columns(self) -> Columns:
+        image = np.repeat(np.arange(len(self.records)), [len(r.boxes) for r in self.records])
+        sizes = np.array([record.size for record in self.records]).reshape(-1, 2)
+        boxes, kept, clipped = clip(self.column("boxes"), sizes[image], self.column("crowd"))
+        return Columns(image, boxes, self.column("labels"), kept, clipped)
 
     def counts(self) -> dict[str, int]:
         """Images, the boxes that training keeps, and what became of the others."""
-        kept = sum(len(record.for_training.boxes) for record in self.records)
-        crowd = sum(int(record.crowd.sum()) for record in self.records)
+        kept, crowd = int(self.columns.kept.sum()), int(self.column("crowd").sum())
         return {
             "images": len(self.records),
             "boxes": kept,
             "crowd": crowd,
-            "dropped": sum(len(record.boxes) for record in self.records) - kept - crowd,
-            "clipped": sum(record.for_training.clipped for record in self.records),
+            "dropped": len(self.columns.kept) - kept - crowd,
+            "clipped": int(self.columns.clipped.sum()),
         }
+
+    def verify(self) -> None:
+        """Finds missing, foreign and wrongly sized images before any time goes into them."""
+        for record in self.records:
+            record.verify()
 
     def summary(self) -> str:
         counts = self.counts()
@@ -56,15 +88,21 @@ class Split:
             columns = record.boxes, record.labels, record.areas, record.crowd, record.difficult
             digest.update(repr(record.size).encode() + b"".join(c.tobytes() for c in columns))
         for record in self.records[:: len(self.records) // _FINGERPRINTED_IMAGES + 1]:
-            digest.update(record.source.read_bytes() if isinstance(record.source, Path) else b"")
+            digest.update(b"" if self.is_drawn else _content(record))
         return digest.hexdigest()[:16]
 
 
-@dataclass(frozen=True)
-class Dataset:
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset(Opaque):
+    """`left_out` counts what the files hold and the splits do not."""
+
     source: str
     classes: tuple[Category, ...]
     splits: Mapping[str, Split]
+    left_out: Mapping[str, int] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return self.source
 
     def split(self, name: str | None = None) -> Split:
         """The named split, or the one to score on: `val`, else `test`, else the only one."""
@@ -80,6 +118,8 @@ class Dataset:
         if {"train", "val"} <= self.splits.keys():
             return self
         pools = [name for name in self.splits if not name.startswith("test")]
+        if not pools and Path(self.source).is_file():  # the user chose this very file to train on
+            pools = list(self.splits)
         pool = next((name for name in ("train", "trainval") if name in pools), ", ".join(pools))
         if pool not in self.splits or len(self.splits[pool].records) < 2:
             raise UserError(
@@ -100,13 +140,20 @@ class Dataset:
     def fingerprint(self) -> str:
         """Identifies the annotations, wherever the folder lies."""
         digest = hashlib.sha256(repr([category.name for category in self.classes]).encode())
-        for name in sorted(self.splits.keys() - {"test"}):
+        for name in sorted(self.splits.keys() - {"test"} or self.splits):
             for record in self.splits[name].records:
                 digest.update(os.fsencode(f"{name}/{record.file_name}"))
                 digest.update(
                     record.boxes.tobytes() + record.labels.tobytes() + record.crowd.tobytes()
                 )
         return digest.hexdigest()[:16]
+
+
+def _content(record: Record) -> bytes:
+    stored = record.stored()
+    if isinstance(stored, Path):
+        return stored.read_bytes()
+    return stored if isinstance(stored, bytes) else record.image().tobytes()
 
 
 def _lot(record: Record) -> bytes:

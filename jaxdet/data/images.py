@@ -1,80 +1,93 @@
 """Reading pixels, one way for training, evaluation and prediction: upright, 8-bit RGB."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from jaxtyping import UInt8
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from jaxdet.errors import UserError
 
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 
-ImageLike = str | os.PathLike[str] | Image.Image | np.ndarray
+ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Pixels = UInt8[np.ndarray, "height width 3"]
 
 
 def read_image(source: ImageLike) -> Image.Image:
-    if isinstance(source, str | os.PathLike):
-        with _opened(Path(source)) as image:
+    """From a path, a file's bytes, a PIL image or an array."""
+    if isinstance(source, str | os.PathLike | bytes):
+        with _opened(source) as image:
             return _rgb(image)
     if isinstance(source, Image.Image):
         return _rgb(source)
     pixels = np.asarray(source)
-    is_image = pixels.ndim >= 2 and pixels.size and pixels.shape[2:] in ((), (3,), (4,))
+    is_image = pixels.ndim >= 2 and pixels.size and pixels.shape[2:] in ((), (1,), (3,), (4,))
     if pixels.dtype != np.uint8 or not is_image:
         raise UserError(
-            "An image array must be uint8 of shape [height, width] or [height, width, 3 or 4], "
+            "An image array must be uint8 of shape [height, width] or [height, width, 1, 3 or 4], "
             f"not {pixels.dtype} {list(pixels.shape)}."
         )
-    return _rgb(Image.fromarray(pixels))
+    return _rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
 
 
-def upright_size(path: Path) -> tuple[int, int]:
-    """Height and width, read from the header."""
-    with _opened(path) as image:
-        # The base method reads no pixels, as PNG's own would. Pillow turns TIFFs by itself.
-        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-        sideways = orientation in _SIDEWAYS_ORIENTATIONS and image.format != "TIFF"
+def read_pixels(source: ImageLike, reduction: int = 1) -> Pixels:
+    """`read_image`'s pixels, averaged in squares whose side is `reduction`: 1, 2, 4 or 8.
+
+    OpenCV reduces an ordinary JPEG as it decodes it, and lets other threads run meanwhile.
+    """
+    import cv2  # slow to import
+
+    if isinstance(source, str | os.PathLike | bytes):
+        with _opened(source) as image:
+            if image.format == "JPEG" and image.mode != "CMYK" and _orientation(image) == 1:
+                encoded = source if isinstance(source, bytes) else Path(source).read_bytes()
+                reduced = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}", 0)
+                flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduced
+                if (pixels := cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)) is not None:
+                    return pixels
+    return reduced_by(np.asarray(read_image(source)), reduction)
+
+
+def reduced_by(pixels: Pixels, reduction: int) -> Pixels:
+    import cv2
+
+    if reduction == 1:
+        return pixels
+    share = 1 / reduction
+    return cv2.resize(pixels, None, fx=share, fy=share, interpolation=cv2.INTER_AREA)
+
+
+def upright_size(source: ImageLike) -> tuple[int, int]:
+    """Height and width. Of a file, only the header is read."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        return read_image(source).size[::-1]
+    with _opened(source) as image:
+        # Pillow turns TIFFs by itself.
+        sideways = _orientation(image) in _SIDEWAYS_ORIENTATIONS and image.format != "TIFF"
         return image.size if sideways else (image.height, image.width)
 
 
-def image_files(path: Path) -> list[Path]:
-    """The file itself, or the images in a folder."""
-    if not path.exists():
-        raise UserError(f"{path}: no such image or folder. Check the path.")
-    files = files_under(path, IMAGE_SUFFIXES) if path.is_dir() else [path]
-    if not files:
-        raise UserError(f"{path}: the folder has no images ({', '.join(IMAGE_SUFFIXES)}).")
-    return files
-
-
-def files_under(folder: Path, suffixes: tuple[str, ...]) -> list[Path]:
-    """Files at any depth, in a fixed order, without hidden files and archive litter."""
-    found, visited = [], set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        visited.add(Path(parent).resolve())
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX"))
-            and not ((link := Path(parent, name)).is_symlink() and link.resolve() in visited)
-        ]
-        found += [Path(parent, n) for n in names if n.lower().endswith(suffixes) and n[0] != "."]
-    return sorted(found)
+def _orientation(image: Image.Image) -> int:
+    """The base method reads no pixels, as PNG's own would."""
+    return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(source: str | os.PathLike[str] | bytes) -> Iterator[Image.Image]:
+    name = f"{len(source)} bytes" if isinstance(source, bytes) else source
     try:
-        with Image.open(path) as image:
+        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
             yield image
     except FileNotFoundError:
-        raise UserError(f"{path}: no such image. Check the path, or restore the file.") from None
+        raise UserError(f"{name}: no such image. Check the path, or restore the file.") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise UserError(f"{path}: unreadable image ({error}). Replace or remove it.") from None
+        reason = "of no known format" if isinstance(error, UnidentifiedImageError) else error
+        raise UserError(f"{name}: unreadable image ({reason}). Replace or remove it.") from None
 
 
 def _rgb(image: Image.Image) -> Image.Image:
@@ -83,4 +96,5 @@ def _rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise UserError("32-bit pixels have no fixed range; convert the image to 8 or 16 bits")
+    image.info.pop("transparency", None)  # alpha is dropped, in a palette as in a channel
     return image if image.mode == "RGB" else image.convert("RGB")

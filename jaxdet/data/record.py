@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,11 +11,14 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from PIL import Image
 
-from jaxdet.data.images import read_image, upright_size
+from jaxdet.data.images import ImageLike, Pixels, read_image, read_pixels, upright_size
 from jaxdet.errors import UserError
 
+UNKNOWN_SIZE = (0, 0)
 _MAX_OBJECTS = 10_000
 _CLIP_TOLERANCE = 0.01  # pixels; less than this is rounding, and is not counted
+
+Source = Path | Callable[[], ImageLike]
 
 
 class TrainingObjects(NamedTuple):
@@ -22,7 +26,6 @@ class TrainingObjects(NamedTuple):
 
     boxes: Float[np.ndarray, "kept 4"]
     labels: Int[np.ndarray, " kept"]
-    clipped: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +34,7 @@ class Record:
 
     id: int | str
     file_name: str
-    source: Path | Callable[[], Image.Image]
+    source: Source
     size: tuple[int, int]
     boxes: Float[np.ndarray, "objects 4"]
     labels: Int[np.ndarray, " objects"]
@@ -39,8 +42,14 @@ class Record:
     crowd: Bool[np.ndarray, " objects"]
     difficult: Bool[np.ndarray, " objects"]
 
+    def stored(self) -> ImageLike:
+        return self.source if isinstance(self.source, Path) else self.source()
+
     def image(self) -> Image.Image:
-        return read_image(self.source) if isinstance(self.source, Path) else self.source()
+        return read_image(self.stored())
+
+    def pixels(self, reduction: int = 1) -> Pixels:
+        return read_pixels(self.stored(), reduction)
 
     def verify(self) -> None:
         """Checks, from the file's header, that the image is the one that was annotated."""
@@ -53,10 +62,17 @@ class Record:
 
     @cached_property
     def for_training(self) -> TrainingObjects:
-        boxes = self.boxes.clip(0, self.size[::-1] * 2).astype(np.float32)
-        kept = (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & ~self.crowd
-        clipped = (abs(boxes - self.boxes) > _CLIP_TOLERANCE).any(axis=1)
-        return TrainingObjects(boxes[kept], self.labels[kept], int(clipped[kept].sum()))
+        boxes, kept, _ = clip(self.boxes, np.array(self.size), self.crowd)
+        return TrainingObjects(boxes[kept], self.labels[kept])
+
+
+def clip(
+    boxes: Float[np.ndarray, "n 4"], sizes: Int[np.ndarray, "*n 2"], crowd: Bool[np.ndarray, " n"]
+) -> tuple[Float[np.ndarray, "n 4"], Bool[np.ndarray, " n"], Bool[np.ndarray, " n"]]:
+    """The boxes within their images, which of them training keeps, and which of those were cut."""
+    within = boxes.clip(0, np.where(sizes > 0, sizes, np.inf)[..., [1, 0, 1, 0]]).astype(np.float32)
+    kept = (within[:, 2] > within[:, 0]) & (within[:, 3] > within[:, 1]) & ~crowd
+    return within, kept, kept & (abs(within - boxes) > _CLIP_TOLERANCE).any(axis=1)
 
 
 class Annotation(NamedTuple):
@@ -64,33 +80,53 @@ class Annotation(NamedTuple):
 
     box: Sequence[float]
     label: int
-    area: float | None = None
-    crowd: bool = False
     difficult: bool = False
 
 
-def make_record(
-    id: int | str,
-    file_name: str,
-    source: Path | Callable[[], Image.Image],
-    size: tuple[int, int],
-    objects: Sequence[Annotation],
-) -> Record:
-    if len(objects) > _MAX_OBJECTS:
+class Listed(NamedTuple):
+    """One image, as a reader finds it."""
+
+    id: int | str
+    file_name: str
+    source: Source
+    size: tuple[int, int]
+
+
+class Objects(NamedTuple):
+    """The objects of many images. An area of 0 stands for that of the box."""
+
+    image: Int[np.ndarray, " objects"]
+    boxes: Float[np.ndarray, "objects 4"]
+    labels: Int[np.ndarray, " objects"]
+    areas: Float[np.ndarray, " objects"]
+    crowd: Bool[np.ndarray, " objects"]
+    difficult: Bool[np.ndarray, " objects"]
+
+    @classmethod
+    def of(cls, per_image: Sequence[Sequence[Annotation]]) -> "Objects":
+        found = [each for own in per_image for each in own]
+        return cls(
+            np.repeat(np.arange(len(per_image)), [len(own) for own in per_image]),
+            np.array([each.box for each in found], np.float64).reshape(-1, 4),
+            np.array([each.label for each in found], np.int32),
+            np.zeros(len(found)),
+            np.zeros(len(found), bool),
+            np.array([each.difficult for each in found], bool),
+        )
+
+
+def make_records(images: Sequence[Listed], objects: Objects) -> list[Record]:
+    counts = np.bincount(objects.image, minlength=len(images))
+    if counts.max(initial=0) > _MAX_OBJECTS:
+        name = images[int(counts.argmax())].file_name
         raise UserError(
-            f"{file_name} has {len(objects)} objects, and the limit is {_MAX_OBJECTS} an image. "
+            f"{name} has {counts.max()} objects, and the limit is {_MAX_OBJECTS} an image. "
             "Cut it into tiles."
         )
-    box_areas = ((o.box[2] - o.box[0]) * (o.box[3] - o.box[1]) for o in objects)
-    areas = [area if o.area is None else o.area for o, area in zip(objects, box_areas, strict=True)]
-    return Record(
-        id,
-        file_name,
-        source,
-        size,
-        boxes=np.array([o.box for o in objects], np.float64).reshape(-1, 4),
-        labels=np.array([o.label for o in objects], np.int32),
-        areas=np.array(areas, np.float64),
-        crowd=np.array([o.crowd for o in objects], bool),
-        difficult=np.array([o.difficult for o in objects], bool),
-    )
+    order = np.argsort(objects.image, kind="stable")
+    _, boxes, labels, areas, crowd, difficult = (column[order] for column in objects)
+    areas = np.where(areas == 0, (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), areas)
+    return [
+        Record(*image, boxes[a:b], labels[a:b], areas[a:b], crowd[a:b], difficult[a:b])
+        for image, (a, b) in zip(images, pairwise([0, *counts.cumsum().tolist()]), strict=True)
+    ]

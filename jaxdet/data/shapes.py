@@ -11,7 +11,7 @@ from jaxtyping import Int
 from PIL import Image, ImageDraw
 
 from jaxdet.data.dataset import Category, Dataset, Split
-from jaxdet.data.record import Annotation, make_record
+from jaxdet.data.record import Annotation, Listed, Objects, make_records
 
 SIDE = 128
 CLASSES = (Category("ellipse", 1), Category("rectangle", 2), Category("triangle", 3))
@@ -27,13 +27,12 @@ def shapes() -> Dataset:
     splits = {}
     for seed, (name, count) in enumerate(_SPLITS.items()):
         rng = np.random.RandomState(seed)
-        records = [
-            make_record(
-                i, f"{name}_{i:05}.png", partial(_paint, objects, (seed, i)), (SIDE, SIDE), objects
-            )
-            for i, objects in enumerate(_scenes(rng, count))
+        scenes = _scenes(rng, count)
+        images = [
+            Listed(i, f"{name}_{i:05}.png", partial(_paint, objects, (seed, i)), (SIDE, SIDE))
+            for i, objects in enumerate(scenes)
         ]
-        splits[name] = Split(records, label_of_id)
+        splits[name] = Split(make_records(images, Objects.of(scenes)), label_of_id, is_drawn=True)
     return Dataset("shapes", CLASSES, splits)
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
+from PIL import Image
 
-from jaxdet.data import Category
+from jaxdet.data import Category, Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,12 @@ class Prediction:
         return replace(
             self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows]
         )
+
+    def captioned(self, image: Image.Image) -> tuple[Sample, list[str]]:
+        """For drawing, with the best last so that it lies on top."""
+        found = self.select(self.scores.argsort())
+        captions = [f"{n} {score:.2f}" for n, score in zip(found.names, found.scores, strict=True)]
+        return Sample(image, found.boxes, found.labels), captions
 
     def to_json(self, file_name: str) -> list[dict[str, Any]]:
         return [

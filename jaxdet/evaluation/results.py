@@ -7,19 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from jaxdet.data import Category, Split, open_dataset
-from jaxdet.data.readers.coco import as_id, entries_of
-from jaxdet.data.readers.files import numbers, read_json
-from jaxdet.errors import some_of
+from jaxdet.data import Category, DataLike, Split, open_dataset
+from jaxdet.data.readers.files import as_id, numbers, read_json
+from jaxdet.errors import UserError, some_of
 from jaxdet.evaluation.classes import unknown_classes
 from jaxdet.evaluation.coco import Scores, score_coco
 from jaxdet.evaluation.prediction import Prediction
 from jaxdet.terminal import note
 
 
-def score(
-    truth: str | os.PathLike[str], results: str | os.PathLike[str], split: str | None = None
-) -> Scores:
+def score(truth: DataLike, results: str | os.PathLike[str], split: str | None = None) -> Scores:
     """Scores a results file against any dataset that jaxdet reads. Images need not be present."""
     dataset = open_dataset(truth, needs_images=False)
     chosen = dataset.split(split)
@@ -31,8 +28,10 @@ def _read_results(path: Path, split: Split, classes: tuple[Category, ...]) -> li
     images = _ImageIndex(split)
     named: dict[str, int] = {}  # results that name their classes may number them as they like
     rows: list[list[list[float]]] = [[] for _ in split.records]
-    with entries_of(path, "results", read_json(path)) as entries:
-        for entry in entries:
+    if not isinstance(entries := read_json(path), list):
+        raise UserError(f"{path}: results must be a list. Export the file again in COCO's format.")
+    for index, entry in enumerate(entries):
+        try:
             if "category" in entry:
                 label = len(classes) + named.setdefault(str(entry["category"]), len(named))
             elif (label := split.label_of_id.get(as_id(entry["category_id"]), -1)) < 0:
@@ -43,6 +42,9 @@ def _read_results(path: Path, split: Split, classes: tuple[Category, ...]) -> li
             x, y, width, height = numbers(entry["bbox"], "bbox", 4)
             (confidence,) = numbers([entry["score"]], "score", 1)
             rows[images.find(entry)].append([x, y, x + width, y + height, confidence, label])
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            fault = f"the field {error} is missing" if isinstance(error, KeyError) else error
+            raise UserError(f"{path}: results[{index}]: {fault}. Correct or remove it.") from None
     others = tuple(Category(name, name) for name in named)
     if others and (strangers := unknown_classes(others, classes, str(path), "the truth")):
         note(f"The truth has no class {some_of(strangers)}. Those detections are not scored.")

@@ -5,11 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxdet.data.images import image_files, read_image, upright_size
+from jaxdet.data.drawing import draw, is_drawing, save_drawing
+from jaxdet.data.images import read_image, upright_size
+from jaxdet.data.paths import image_files
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError
 from jaxdet.evaluation import Prediction
-from jaxdet.inference.drawing import draw, is_drawing, save_drawing
 
 
 class Outputs:
@@ -37,7 +38,7 @@ class Outputs:
         if self._pictures:
             for file, (name, found) in zip(self.files, named, strict=True):
                 _make_folder((self._pictures / name).parent)
-                save_drawing(draw(read_image(file), found), self._pictures / name)
+                save_drawing(draw(*found.captioned(read_image(file))), self._pictures / name)
 
 
 def _check_picture_files(pictures: Sequence[Path], originals: Sequence[Path]) -> None:

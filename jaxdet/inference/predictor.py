@@ -10,9 +10,10 @@ from flax import errors
 from PIL import Image
 
 from jaxdet import parallel
-from jaxdet.data import Category, Dataset, Record, Sizing, open_dataset
-from jaxdet.data.batching import to_images, verify
-from jaxdet.data.images import ImageLike, image_files, read_image
+from jaxdet.data import Category, DataLike, Record, Sizing, open_dataset
+from jaxdet.data.batching import to_images
+from jaxdet.data.images import ImageLike, read_image
+from jaxdet.data.paths import image_files
 from jaxdet.detector import Detector
 from jaxdet.errors import UserError, some_of
 from jaxdet.evaluation import Prediction, Scores, score_coco
@@ -50,15 +51,16 @@ class Predictor:
         found = self._run(map(read_image, sources), len(sources))
         return [prediction.select(prediction.scores >= threshold) for prediction in found]
 
-    def evaluate(self, data: str | os.PathLike[str] | Dataset, split: str | None = None) -> Scores:
+    def evaluate(self, data: DataLike, split: str | None = None) -> Scores:
         """COCO's figures on a split: by default `val`, else `test`, else the only one."""
-        dataset = data if isinstance(data, Dataset) else open_dataset(data)
+        dataset = open_dataset(data)
         if dataset.fingerprint == self._trained_on:
             dataset = dataset.for_training()  # holds out the images that training held out
-        records = dataset.split(split).records
+        chosen = dataset.split(split)
         if unknown := unknown_classes(dataset.classes, self.classes, dataset.source, "the model"):
             note(f"The model does not know {some_of(unknown)}. Any such objects count as missed.")
-        verify(records)
+        chosen.verify()
+        records = chosen.records
         return score_coco(
             records, dataset.classes, self._run(map(Record.image, records), len(records))
         )
@@ -96,7 +98,11 @@ def _misfits_explained() -> Iterator[None]:
 def _each_image(images: ImageLike | Iterable[ImageLike]) -> Iterator[ImageLike]:
     if isinstance(images, str | os.PathLike):
         yield from image_files(Path(images))
-    elif not isinstance(images, Iterable) or getattr(images, "ndim", 4) != 4:
+    elif (
+        not isinstance(images, Iterable)
+        or isinstance(images, bytes)
+        or getattr(images, "ndim", 4) != 4
+    ):
         yield images  # type: ignore[misc]
     else:
         for image in images:

@@ -1,12 +1,12 @@
 """Recipes for the DETR family. The first line of each docstring is shown by `jaxdet recipes`."""
 
 from jaxdet.backbones import ChannelMapper, TinyNet, resnet18
-from jaxdet.data import RandomCrop, RandomFlip, RandomResize
+from jaxdet.data import DetrMultiScale, RandomFlip, RandomResize
 from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Proposals, RefiningHeads
 from jaxdet.recipes.common import EARLY_LAYERS, on_coco, on_small_data
 from jaxdet.training import AdamW, Experiment, Group, StepDecay
 
-_MULTI_SCALE = (RandomFlip(), RandomCrop(), RandomResize(smallest=480 / 800))
+_MULTI_SCALE = (RandomFlip(), DetrMultiScale())
 
 
 def quickstart() -> Experiment:

@@ -48,6 +48,9 @@ class Clock(Protocol):
     def schedule_progress(self) -> float:
         """The progress at the middle of the coming step."""
 
+    def progress_before(self, step: int) -> float:
+        """The share of the run that is done when a coming step begins, as far as it is known."""
+
     def tick(self) -> bool:
         """Counts a step, and says whether an evaluation is due."""
 
@@ -78,6 +81,9 @@ class StepClock:
     def schedule_progress(self) -> float:
         return (self._step + 0.5) / self._steps
 
+    def progress_before(self, step: int) -> float:
+        return step / self._steps
+
     def tick(self) -> bool:
         self._step += 1
         return self._step * self._evaluations % self._steps < self._evaluations
@@ -102,6 +108,9 @@ class TimeClock:
     @property
     def schedule_progress(self) -> float:
         return min(self._progress + self._stride / 2, 1)
+
+    def progress_before(self, step: int) -> float:
+        return self._progress + (step - self._step) * self._stride
 
     def tick(self) -> bool:
         now = self._watch.seconds

@@ -5,7 +5,7 @@ from typing import Any
 
 from jaxdet.config import require
 from jaxdet.data import Dataset, Sizing
-from jaxdet.data.batching import Samples, verify
+from jaxdet.data.samples import Samples
 from jaxdet.terminal import note
 
 
@@ -17,8 +17,10 @@ class TrainingData:
         self._splits = {name: splits[name] for name in ("train", "val")}
         for name, split in self._splits.items():
             require(bool(split.records), f"{source}: the {name} split has no images. Add some.")
-            verify(split.records)
+            split.verify()
             note(f"{name}: {split.summary()}")
+        for what, count in dataset.left_out.items():
+            note(f"Left out: {count} {what}.")
         self.samples = lru_cache(maxsize=len(self._splits))(self._samples)
 
     @property

@@ -1,12 +1,16 @@
 """Everything that decides a training run."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from jaxdet import config
 from jaxdet.config import part, require
-from jaxdet.data import RandomFlip, Sizing, Transform
+from jaxdet.data import Dataset, RandomFlip, Sequences, Sizing, Transform
+from jaxdet.data.loader import Loader
+from jaxdet.data.readers import as_sequences
+from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
 from jaxdet.training.optimizer import AdamW, Optimizer
 
@@ -20,7 +24,7 @@ class Experiment:
     """`docs/experiments.md` describes each setting."""
 
     model: Detector
-    data: str | None = None
+    data: str | Dataset | Sequences | None = None
     weights: str | None = None
     image_size: int = 320
     short_side: int | None = None
@@ -33,9 +37,16 @@ class Experiment:
     seed: int = 0
     evaluations: int | None = None
     log_every: int = 10
+    repeat_threshold: float | None = config.optional()
 
     def __post_init__(self) -> None:
         require(isinstance(self.model, Detector), "An experiment's model must be a Detector.")
+        object.__setattr__(self, "data", _as_setting(self.data))
+        threshold = self.repeat_threshold
+        require(
+            0 < (1 if threshold is None else threshold) <= 1,
+            f"repeat_threshold is a share of the images, not {threshold}.",
+        )
         lengths = [name for name in LENGTHS if getattr(self, name) is not None]
         require(
             len(lengths) == 1, f"Set one of steps, epochs and minutes, not {lengths or 'none'}."
@@ -50,10 +61,22 @@ class Experiment:
     def sizing(self) -> Sizing:
         return Sizing(self.image_size, self.short_side)
 
+    def loader(self, samples: Samples, progress: Callable[[int], float] = lambda step: 0) -> Loader:
+        return Loader(
+            samples, self.augment, self.batch_size, self.seed, self.repeat_threshold, progress
+        )
+
     def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Experiment":
         """A copy with new values at dotted paths. A new length replaces the old, in any unit."""
         changes = {**(changes or {}), **more}
+        if "data" in changes:
+            changes["data"] = _as_setting(changes["data"])
         if changes.keys() & LENGTHS:
             changes = dict.fromkeys(LENGTHS) | changes
         require("model.num_classes" not in changes, "model.num_classes follows from the data.")
         return config.override(self, changes)
+
+
+def _as_setting(data: Any) -> Any:
+    is_named = data is None or isinstance(data, str | os.PathLike | Dataset)
+    return data if is_named else as_sequences(data)

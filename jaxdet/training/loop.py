@@ -9,7 +9,6 @@ from functools import partial
 import numpy as np
 
 from jaxdet import parallel
-from jaxdet.data.batching import training_batches
 from jaxdet.run_folder import Run
 from jaxdet.structures import Variables
 from jaxdet.terminal import note, progress_bar
@@ -71,15 +70,13 @@ def _train(
     train, val = (job.data.samples(split, experiment.sizing) for split in ("train", "val"))
     optimizer, scalars = experiment.optimizer, Scalars.of(experiment)
     monitor = Monitor(run, experiment, train.records)
-    batches = training_batches(
-        train, experiment.augment, experiment.batch_size, experiment.seed, clock.position.step
-    )
+    batches = experiment.loader(train, clock.progress_before).batches(clock.position.step)
     saved_at = time.monotonic()
 
     with closing(batches), progress_bar() as bar:
         task = bar.add_task(monitor.status, total=1)
         while clock.position.progress < 1:
-            images, targets, indices = next(batches)
+            images, targets, indices = monitor.wait_for(batches)
             factor = optimizer.schedule(clock.schedule_progress)
             now = scalars._replace(step=np.int32(clock.position.step), schedule=np.float32(factor))
             state, report = step(state, devices.repeat(now), *devices.split((images, targets)))

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxdet import parallel
 from jaxdet.data import Record
+from jaxdet.data.loader import Batch
 from jaxdet.errors import DivergenceError, some_of
 from jaxdet.run_folder import Run
 from jaxdet.terminal import note
@@ -45,7 +46,14 @@ class Monitor:
         self._watch = Stopwatch(time.monotonic())
         self._last_read: float | None = None
         self._step_seconds: list[float] = []
+        self._data_seconds: list[float] = []
         self.status = "compiling"
+
+    def wait_for(self, batches: Iterator[Batch]) -> Batch:
+        start = time.perf_counter()
+        batch = next(batches)
+        self._data_seconds.append(time.perf_counter() - start)
+        return batch
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -97,6 +105,9 @@ class Monitor:
         extras = {"learning_rate": step.learning_rate, "skipped": self._skipped}
         if self._step_seconds:
             extras["step_seconds"] = round(float(np.mean(self._step_seconds)), 6)
+        if self._data_seconds:
+            extras["data_seconds"] = round(float(np.mean(self._data_seconds)), 6)
+            self._data_seconds = []
         self._run.log(self._stamp(step.position) | means | extras)
         self.status = f"step {step.position.step}  loss {means.get('loss', math.nan):.3f}"
         if self._skipped:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from jaxdet.data import Record
+from jaxdet.data.drawing import contact_sheet
 from jaxdet.evaluation import Prediction
-from jaxdet.inference.drawing import contact_sheet
 from jaxdet.run_folder import Run
 from jaxdet.structures import DEFAULT_THRESHOLD
 
@@ -31,4 +31,6 @@ def save_curves(run: Run) -> None:
 def save_detections(run: Run, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
     images = [record.image() for record in records[:_SHEET_IMAGES]]
     confident = [p.select(p.scores >= DEFAULT_THRESHOLD) for p in predictions[:_SHEET_IMAGES]]
-    contact_sheet(images, confident).save(run.path / "detections.png")
+    contact_sheet(list(map(Prediction.captioned, confident, images))).save(
+        run.path / "detections.png"
+    )

@@ -10,7 +10,8 @@ from jaxtyping import Array, Int
 
 from jaxdet import config, parallel
 from jaxdet.data import Category
-from jaxdet.data.batching import Samples, to_arrays
+from jaxdet.data.batching import slots_for, to_arrays
+from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
 from jaxdet.evaluation import Prediction, Scores, score_coco
 from jaxdet.inference.streaming import map_rows, to_prediction
@@ -33,9 +34,9 @@ def validate(
     devices: parallel.Devices,
 ) -> Validation:
     """`step` is a mapped `validation_step` that lacks only its images and targets."""
-    records, sizing = samples.records, samples.sizing
+    records, sizing, slots = samples.records, samples.sizing, slots_for(samples.most_objects)
     each = (samples[index] for index in range(len(samples)))
-    rows = (to_arrays(sample, sizing.canvas(sample.size), samples.slots) for sample in each)
+    rows = (to_arrays(sample, sizing.canvas(sample.size), slots) for sample in each)
     outputs = dict(map_rows(step, rows, len(records), devices))
     detections, terms, matches = zip(*(outputs[i] for i in range(len(records))), strict=True)
     predictions = [
@@ -45,7 +46,7 @@ def validate(
     stacked = jax.tree.map(lambda *each: np.array(each), *terms)
     summed = {n: Term(t.total.sum(), t.normaliser.sum(), t.weight[0]) for n, t in stacked.items()}
     counts = np.array([len(record.for_training.boxes) for record in records])
-    real = np.arange(samples.slots) < counts[:, None]
+    real = np.arange(slots) < counts[:, None]
     return Validation(
         score_coco(records, classes, predictions),
         float(Losses(summed, {}).total),

@@ -1,17 +1,19 @@
 """COCO JSON: one file a split."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
+from itertools import chain
+from operator import attrgetter
+
+import numpy as np
+from msgspec.structs import astuple
 
 from jaxdet.data.dataset import Category, Dataset, Split
-from jaxdet.data.images import upright_size
-from jaxdet.data.readers.files import numbers, read_json
+from jaxdet.data.readers.coco_file import Document, parse
+from jaxdet.data.readers.conventions import around_rotated, from_xywh
+from jaxdet.data.readers.files import as_id, blaming, numbers
 from jaxdet.data.readers.folder import Folder
-from jaxdet.data.record import Annotation, Record, make_record
+from jaxdet.data.record import Listed, Objects, make_records
 from jaxdet.errors import UserError, some_of
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_", "labels_")
@@ -21,7 +23,7 @@ def read(folder: Folder) -> Dataset | None:
     documents = _documents(folder)
     if not documents:
         return None
-    categories = {split: _categories(*document) for split, document in documents.items()}
+    categories = {split: _categories(document) for split, document in documents.items()}
     # Splits may order, number or omit classes differently, so they are joined by name.
     classes: dict[str, Category] = {}
     for split in sorted(categories, key=lambda name: name != "train"):
@@ -29,84 +31,49 @@ def read(folder: Folder) -> Dataset | None:
             classes.setdefault(category.name, category)
     label_of_name = {name: label for label, name in enumerate(classes)}
     splits = {}
-    for split, (path, document) in documents.items():
+    for split, document in documents.items():
         label_of_id = {c.id: label_of_name[c.name] for c in categories[split]}
-        splits[split] = Split(_records(folder, path, document, label_of_id), label_of_id)
+        images = _images(folder, document)
+        objects = _objects(document, {image.id: i for i, image in enumerate(images)}, label_of_id)
+        document.annotations.clear()  # makes room for the records
+        splits[split] = Split(make_records(images, objects), label_of_id)
     return Dataset(str(folder.given), tuple(classes.values()), splits)
 
 
-@dataclass
-class _Place:
-    """Where in a file the reader is, for its error message."""
-
-    index: int = 0
-
-    def over(self, entries: Any) -> Iterator[Any]:
-        for self.index, entry in enumerate(entries):
-            yield entry
-
-
-@contextmanager
-def entries_of(path: Path, name: str, entries: Any) -> Iterator[Iterator[dict[str, Any]]]:
-    """Iterates over a JSON list, and blames any failure on the entry at hand."""
-    if not isinstance(entries, list):
-        raise UserError(f"{path}: {name} must be a list. Export the file again in COCO's format.")
-    place = _Place()
-    try:
-        yield place.over(entries)
-    except UserError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        fault = f"the field {error} is missing" if isinstance(error, KeyError) else error
-        raise UserError(f"{path}: {name}[{place.index}]: {fault}. Correct or remove it.") from None
-
-
-def as_id(value: Any) -> int | str:
-    """Ids are typed both as 7 and as "7", even within one file."""
-    if isinstance(value, str):
-        return int(value) if value.isdecimal() and str(int(value)) == value else value
-    if value != int(value):
-        raise ValueError(f"an id must be a whole number or text, not {value}")
-    return int(value)
-
-
-def _documents(folder: Folder) -> dict[str, tuple[Path, dict[str, Any]]]:
+def _documents(folder: Folder) -> dict[str, Document]:
     files = folder.annotations(".json")
     files = [file for file in files if not file.name.startswith(_OTHER_TASKS)] or files
-    documents: dict[str, tuple[Path, dict[str, Any]]] = {}
-    for path in files:
-        document = read_json(path)
-        if not isinstance(document, dict) or not {"images", "categories"} <= document.keys():
-            continue
-        split = folder.split_of(path) or path.stem.lower()
+    documents: dict[str, Document] = {}
+    for document in filter(None, map(parse, files)):
+        split = folder.split_of(document.path) or document.path.stem.lower()
         if split in documents:
             raise UserError(
-                f"{documents[split][0]} and {path} both hold the split '{split}'. "
+                f"{documents[split].path} and {document.path} both hold the split '{split}'. "
                 "Give the path of one dataset, or of one file."
             )
-        documents[split] = path, document
-    if len(documents) == 1 and not folder.split_of(next(iter(documents.values()))[0]):
+        documents[split] = document
+    if len(documents) == 1 and not folder.split_of(next(iter(documents.values())).path):
         return {"train": documents.popitem()[1]}
     return documents
 
 
-def _categories(path: Path, document: dict[str, Any]) -> list[Category]:
-    with entries_of(path, "categories", document["categories"]) as entries:
-        by_id: dict[int | str, str] = {}
-        for entry in entries:
-            name = str(entry["name"]).strip()
-            if entry["name"] is None or not name:
+def _categories(document: Document) -> list[Category]:
+    by_id: dict[int | str, str] = {}
+    for index, entry in enumerate(document.categories):
+        with blaming(document.path, f": categories[{index}]"):
+            name = str(entry.name).strip()
+            if entry.name is None or not name:
                 raise ValueError("the name is empty")
-            if by_id.setdefault(as_id(entry["id"]), name) != name:
-                raise ValueError(f"the id {entry['id']} has two names")
+            if by_id.setdefault(as_id(entry.id), name) != name:
+                raise ValueError(f"the id {entry.id} has two names")
     repeated = {name for name, count in Counter(by_id.values()).items() if count > 1}
     if repeated:  # Roboflow lists a dataset's own name as an unused class, often a real one's twin
-        with entries_of(path, "annotations", document.get("annotations", [])) as entries:
-            used = {as_id(entry["category_id"]) for entry in entries}
+        with blaming(document.path, ": annotations"):
+            used = set(map(as_id, {entry.category_id for entry in document.annotations}))
         by_id = {id: name for id, name in by_id.items() if name not in repeated or id in used}
         if twins := [name for name, count in Counter(by_id.values()).items() if count > 1]:
             raise UserError(
-                f"{path}: categories: several ids are named {some_of(twins)}. "
+                f"{document.path}: categories: several ids are named {some_of(twins)}. "
                 "Give each class its own name, or merge the ids."
             )
     return [
@@ -114,35 +81,56 @@ def _categories(path: Path, document: dict[str, Any]) -> list[Category]:
     ]
 
 
-def _records(
-    folder: Folder,
-    path: Path,
-    document: dict[str, Any],
-    label_of_id: dict[int | str, int],
-) -> list[Record]:
-    split = folder.split_of(path)
-    images: dict[int | str, tuple[str, Path, tuple[int, int], list[Annotation]]] = {}
-    with entries_of(path, "images", document["images"]) as entries:
-        for entry in entries:
-            id = as_id(entry["id"])
-            if id in images:
-                raise ValueError(f"another image has the id {id}")
-            name = entry.get("file_name", str(id))
-            source = folder.find_image(name, path, split) or folder.root / name
-            size = int(entry.get("height") or 0), int(entry.get("width") or 0)
-            if not all(size) and source.exists():
-                size = upright_size(source)
-            images[id] = name, source, size, []
-    with entries_of(path, "annotations", document.get("annotations", [])) as entries:
-        for entry in entries:
-            image_id, category_id = as_id(entry["image_id"]), as_id(entry["category_id"])
-            if image_id not in images:
-                raise ValueError(f"no image has the id {image_id}")
-            if category_id not in label_of_id:
-                raise ValueError(f"category {category_id} is not among {some_of(label_of_id, 10)}")
-            x, y, width, height = numbers(entry["bbox"], "bbox", 4)
-            # Exporters write an area of 0 where they have no mask.
-            area = float(entry.get("area") or 0) or width * height
-            box, crowd = (x, y, x + width, y + height), bool(int(entry.get("iscrowd") or 0))
-            images[image_id][-1].append(Annotation(box, label_of_id[category_id], area, crowd))
-    return [make_record(id, *image) for id, image in images.items()]
+def _images(folder: Folder, document: Document) -> list[Listed]:
+    path, split = document.path, folder.split_of(document.path)
+    images: dict[int | str, Listed] = {}
+    with blaming(path, ": images"):
+        for entry in document.images:
+            if (id := as_id(entry.id)) in images:
+                raise ValueError(f"two images have the id {id}")
+            name = entry.file_name or "/".join(str(entry.coco_url or id).split("/")[-2:])
+            found = folder.find_image(name, path, split)
+            size = int(entry.height or 0), int(entry.width or 0)
+            if found and not all(size):
+                size = folder.size_of(found)
+            images[id] = Listed(id, name, found or folder.root / name, size)
+    return list(images.values())
+
+
+def _objects(
+    document: Document, index_of: Mapping[int | str, int], label_of: Mapping[int | str, int]
+) -> Objects:
+    path, entries = document.path, document.annotations
+
+    def column(field: str) -> list:
+        return list(map(attrgetter(field), entries))
+
+    def looked_up(field: str, table: Mapping[int | str, int], fault: str) -> np.ndarray:
+        ids, known = column(field), {str(id): value for id, value in table.items()} | dict(table)
+        found = list(map(known.get, ids))
+        if None in found:
+            index = found.index(None)
+            with blaming(path, f": annotations[{index}]"):
+                raise ValueError(fault.replace("{}", str(ids[index]), 1))
+        return np.array(found, np.int32)
+
+    xywh = np.fromiter(chain.from_iterable(map(astuple, column("bbox"))), float).reshape(-1, 4)
+    for index in np.flatnonzero(~np.isfinite(xywh).all(axis=1)).tolist():
+        with blaming(path, f": annotations[{index}]"):
+            numbers(xywh[index].tolist(), "bbox", 4)
+    boxes = from_xywh(xywh)
+    for index, attributes in enumerate(column("attributes")):
+        if attributes and isinstance(attributes, dict) and attributes.get("rotation"):
+            with blaming(path, f": annotations[{index}]"):
+                (degrees,) = numbers([attributes["rotation"]], "rotation", 1)
+                boxes[index] = around_rotated(boxes[index].tolist(), degrees)
+    # Exporters write an area of 0 where they have no mask.
+    areas = np.nan_to_num(np.array(column("area"), float))
+    return Objects(
+        looked_up("image_id", index_of, "no image has the id {}"),
+        boxes,
+        looked_up("category_id", label_of, "category {} is not among " + some_of(label_of, 10)),
+        np.where(areas == 0, xywh[:, 2] * xywh[:, 3], areas),
+        np.array(column("iscrowd"), bool),
+        np.array([flag in (1, "1") for flag in column("difficult")], bool),
+    )

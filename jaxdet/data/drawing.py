@@ -1,4 +1,4 @@
-"""Detections drawn on their image."""
+"""Labelled boxes drawn on images, and sheets of them."""
 
 import colorsys
 from collections.abc import Sequence
@@ -7,34 +7,28 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
-from jaxdet.data.images import IMAGE_SUFFIXES
 from jaxdet.data.sizing import Sizing
-from jaxdet.evaluation import Prediction
+from jaxdet.data.transforms import Sample
 
 _SIGNATURE = "jaxdet"
+_SAVED_AS_NAMED = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _LEGIBLE_SIDE = 384
 _GOLDEN_RATIO = 0.618  # spreads any number of hues evenly
+_COLUMNS = 4
 
 
-def draw(image: Image.Image, prediction: Prediction, long_side: int | None = None) -> Image.Image:
-    """A copy with labelled boxes. Small images are enlarged, so that the labels can be read."""
+def draw(sample: Sample, captions: Sequence[str], long_side: int | None = None) -> Image.Image:
+    """A copy with the boxes. Small images are enlarged, so that the captions can be read."""
+    image = sample.image
     picture = Sizing(long_side or max(*image.size, _LEGIBLE_SIDE))(image)
     zoom = (picture.width / image.width, picture.height / image.height) * 2
     pen = ImageDraw.Draw(picture)
     font = _font(max(12, max(picture.size) // 60))
-    worst_first = prediction.select(prediction.scores.argsort())
-    for box, score, label, name in zip(
-        worst_first.boxes * zoom,
-        worst_first.scores,
-        worst_first.labels,
-        worst_first.names,
-        strict=True,
-    ):
+    for box, label, caption in zip(sample.boxes * zoom, sample.labels, captions, strict=True):
         colour = tuple(
             round(255 * c) for c in colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.55, 1)
         )
         pen.rectangle(box.tolist(), outline=colour, width=max(2, max(picture.size) // 400))
-        caption = f"{name} {score:.2f}"
         _, _, width, height = pen.textbbox((0, 0), caption, font)
         left, top = min(box[0], picture.width - width - 4), max(box[1] - height - 2, 0)
         pen.rectangle((left, top, left + width + 4, top + height + 2), fill=colour)
@@ -50,15 +44,13 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
 
 
-def contact_sheet(
-    images: Sequence[Image.Image], predictions: Sequence[Prediction], columns: int = 4
-) -> Image.Image:
-    tiles = [draw(*pair, _LEGIBLE_SIDE) for pair in zip(images, predictions, strict=True)]
+def contact_sheet(captioned: Sequence[tuple[Sample, Sequence[str]]]) -> Image.Image:
+    tiles = [draw(*pair, _LEGIBLE_SIDE) for pair in captioned]
     width, height = (max(tile.size[axis] for tile in tiles) + 4 for axis in (0, 1))
-    rows = -(-len(tiles) // columns)
-    sheet = Image.new("RGB", (width * min(columns, len(tiles)), height * rows), "white")
+    rows = -(-len(tiles) // _COLUMNS)
+    sheet = Image.new("RGB", (width * min(_COLUMNS, len(tiles)), height * rows), "white")
     for index, tile in enumerate(tiles):
-        sheet.paste(tile, (index % columns * width + 2, index // columns * height + 2))
+        sheet.paste(tile, (index % _COLUMNS * width + 2, index // _COLUMNS * height + 2))
     return sheet
 
 
@@ -66,7 +58,7 @@ def save_drawing(picture: Image.Image, path: Path) -> None:
     """Signs the file, so that it can be told from a user's own image."""
     exif = Image.Exif()
     exif[ExifTags.Base.Software] = _SIGNATURE
-    picture.save(path, None if path.suffix.lower() in IMAGE_SUFFIXES else "png", exif=exif)
+    picture.save(path, None if path.suffix.lower() in _SAVED_AS_NAMED else "png", exif=exif)
 
 
 def is_drawing(path: Path) -> bool:

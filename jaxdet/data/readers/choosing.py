@@ -1,0 +1,82 @@
+"""Choosing among several readings of one folder, which must agree on the images that they share."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from jaxdet.data.dataset import Dataset
+from jaxdet.data.record import Record
+from jaxdet.errors import UserError, some_of
+from jaxdet.terminal import note
+
+_TOLERANCE = 2.0  # pixels: one for the origin, and one for rounding
+
+
+def choose(place: Path, readings: Mapping[str, Dataset]) -> Dataset:
+    """Each reading's key is what a user would write to ask for it."""
+
+    def extent(key: str) -> tuple[int, int]:
+        return len(readings[key].splits), len(
+            {r.source for r in _records(readings[key]) if len(r.boxes)}
+        )
+
+    best, *others = sorted(readings, key=extent, reverse=True) if len(readings) > 1 else readings
+    for other in others:
+        differing, unread = _compare(readings[best], readings[other])
+        if differing:
+            raise UserError(
+                f"{place} is annotated more than once, and the boxes differ in {len(differing)} "
+                f"images ({some_of(differing, 3)}). Choose with --data: {best} or {other}"
+            )
+        if unread:
+            note(f"Reading {best}, and not the {unread} other annotated images of {other}.")
+    return readings[best]
+
+
+def _compare(chosen: Dataset, other: Dataset) -> tuple[list[str], int]:
+    """The images on which the two differ, and how many only the other has."""
+    namesakes = defaultdict(list)  # each export may have its own copy of an image
+    for record in _records(chosen):
+        namesakes[_stem(record)].append(record)
+    shared = {c.name.casefold() for c in chosen.classes} & {
+        c.name.casefold() for c in other.classes
+    }
+    numbers = {name: number for number, name in enumerate(shared)}
+    ours, theirs = (
+        np.array([numbers.get(c.name.casefold(), -1) for c in each.classes], int)
+        for each in (chosen, other)
+    )
+    differing, unread = [], 0
+    for record in _records(other):
+        twins = namesakes.get(_stem(record), [])
+        unread += not twins and bool(len(record.boxes))
+        twins = [twin for twin in twins if twin.source == record.source] or twins
+        if twins and not any(_agree(twin, ours, record, theirs) for twin in twins):
+            differing.append(record.file_name)
+    return differing, unread
+
+
+def _agree(a: Record, classes_a: np.ndarray, b: Record, classes_b: np.ndarray) -> bool:
+    """Each box has its like in the other, but for specks. A class of -1 is like any."""
+    if not (all(a.size) and all(b.size)):
+        return True
+    (boxes_a, labels_a), (boxes_b, labels_b) = a.for_training, b.for_training
+    of_a, of_b = classes_a[labels_a, None], classes_b[labels_b]
+    alike = (of_a == of_b) | (of_a < 0) | (of_b < 0)
+    for corner in range(4):
+        alike &= abs(boxes_a[:, None, corner] - boxes_b[:, corner]) <= _TOLERANCE
+    return all(
+        (found | ((boxes[:, 2:] - boxes[:, :2]).min(axis=1) <= 1)).all()
+        for boxes, found in ((boxes_a, alike.any(axis=1)), (boxes_b, alike.any(axis=0)))
+    )
+
+
+def _records(dataset: Dataset) -> Iterator[Record]:
+    each = (record for split in dataset.splits.values() for record in split.records)
+    return iter({record.source: record for record in each}.values())
+
+
+def _stem(record: Record) -> str:
+    return Path(str(record.source)).stem.lower()

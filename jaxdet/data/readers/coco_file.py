@@ -1,0 +1,86 @@
+"""Parsing one COCO file. Polygons, which are most of it, are passed over without being built."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from jaxdet.data.readers.files import read_bytes, read_json
+from jaxdet.errors import UserError
+
+Id = int | float | str
+
+
+class CategoryEntry(msgspec.Struct):
+    id: Id
+    name: Id | None
+
+
+class ImageEntry(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    coco_url: Any = None  # LVIS has no file names
+    height: float | None = None
+    width: float | None = None
+
+
+class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+class ObjectEntry(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: _Box
+    area: float | None = None
+    iscrowd: int | bool | None = None
+    difficult: Any = None
+    attributes: Any = None  # CVAT's
+
+
+class Document(NamedTuple):
+    path: Path
+    categories: list[CategoryEntry]
+    images: list[ImageEntry]
+    annotations: list[ObjectEntry]
+
+
+class _Outline(msgspec.Struct):
+    categories: msgspec.Raw
+    images: msgspec.Raw
+    annotations: msgspec.Raw = msgspec.Raw(b"[]")
+
+
+def parse(path: Path) -> Document | None:
+    """None, if the file is JSON of another kind."""
+    try:
+        outline = _outline(path)
+    except msgspec.ValidationError:
+        return None
+
+    def entries(name: str, kind: Any) -> Any:
+        try:
+            return msgspec.json.decode(getattr(outline, name), type=list[kind], strict=False)
+        except (msgspec.ValidationError, UnicodeDecodeError) as error:
+            fault, place = re.findall(r"(?s)^(.*?)(?: - at `\$(.*)`)?$", str(error))[0]
+            need = " A bbox is 4 finite numbers: x, y, width, height." * ("bbox" in str(error))
+            raise UserError(
+                f"{path}: {name}{place}: {fault}.{need} Correct or remove it."
+            ) from None
+
+    kinds = CategoryEntry, ImageEntry, ObjectEntry
+    return Document(path, *map(entries, Document._fields[1:], kinds))
+
+
+def _outline(path: Path) -> _Outline:
+    try:
+        return msgspec.json.decode(read_bytes(path), type=_Outline)
+    except msgspec.ValidationError:
+        raise
+    except (msgspec.DecodeError, RecursionError):
+        # Python's own parser also takes NaN and byte-order marks, and its errors name the line.
+        return msgspec.json.decode(msgspec.json.encode(read_json(path)), type=_Outline)

@@ -1,0 +1,125 @@
+"""CSV: a row for each box, in one file or in several."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from jaxdet.data.dataset import Dataset, split_name
+from jaxdet.data.readers import conventions
+from jaxdet.data.readers.choosing import choose
+from jaxdet.data.readers.files import blaming
+from jaxdet.data.readers.folder import Folder
+from jaxdet.data.readers.pages import Named, Page, assemble
+from jaxdet.data.readers.table import Table, parse
+from jaxdet.errors import UserError
+from jaxdet.terminal import note
+
+_MAX_FRACTION = 1.1
+
+Splits = dict[str, dict[Path, Page]]
+
+
+def read(folder: Folder) -> Dataset | None:
+    """Files are joined, unless they repeat each other's images: then they are rival readings."""
+    readings: dict[Path, Splits] = {}
+    for path, splits in sorted(_files(folder).items(), key=lambda file: "" in file[1]):
+        joined = next((own for own in readings.values() if _complement(own, splits)), None)
+        for name, pages in splits.items():
+            (joined or readings.setdefault(path, {})).setdefault(name or "train", {}).update(pages)
+    datasets = {
+        str(path): assemble(folder, {name: list(own.values()) for name, own in splits.items()})
+        for path, splits in readings.items()
+    }
+    return choose(folder.given, datasets) if datasets else None
+
+
+def _files(folder: Folder) -> dict[Path, Splits]:
+    is_named = folder.given.is_file()
+    found, faults = {}, []
+    for path in folder.annotations(".csv", ".tsv", *[".txt"] * is_named):
+        table = parse(path)
+        if table and table.rows and (is_named or not _holds_detections(table)):
+            try:
+                found[path] = _splits(folder, table)
+            except conventions.AmbiguousLayoutError as error:
+                faults.append((error, {name.lower() for name in table.texts("image")}))
+    known = {
+        name.lower() for own in found.values() for i in _images(own) for name in (i.name, i.stem)
+    }
+    for fault, images in faults:
+        if not images <= known:
+            raise fault
+        note(f"Passing over a file whose images other files describe. {fault}")
+    return found
+
+
+def _holds_detections(table: Table) -> bool:
+    """Open Images' truth has a confidence too, which is always 1."""
+    return not set(table.texts("score")) <= {"", "1", "1.0"}
+
+
+def _images(splits: Splits) -> set[Path]:
+    return {image for pages in splits.values() for image in pages}
+
+
+def _complement(reading: Splits, more: Splits) -> bool:
+    are_other_splits = "" not in more and not reading.keys() & more.keys()
+    return are_other_splits or not _images(reading) & _images(more)
+
+
+def _splits(folder: Folder, table: Table) -> Splits:
+    """The split is "" where nothing names it."""
+    columns, of_file = table.columns, folder.split_of(table.path)
+    declared = table.numbers(columns.image_size, 2) if columns.image_size else None
+    splits: Splits = defaultdict(dict)
+    by_name: dict[tuple[str, str], Page] = {}
+    pages = []
+    for index, key in enumerate(zip(table.texts("image"), table.texts("split"), strict=True)):
+        if key not in by_name:
+            name, split = key[0], split_name(key[1]) or of_file
+            if not name:
+                raise UserError(f"{table.path}, line {table.lines[index]}: it names no image.")
+            image = folder.find_image(name, table.path, split) or folder.root / name
+            size = folder.size_of(image)
+            if declared is not None and (declared[index] > 0).all():
+                size = tuple(declared[index].round().astype(int).tolist())
+            if not split and image.is_relative_to(folder.root):
+                split = folder.split_of(image.parent)
+            by_name[key] = splits[split or ""].setdefault(image, Page(image, size, []))
+        pages.append(by_name[key])
+
+    values = table.numbers(columns.box, 4)
+    (filled,) = np.nonzero(~np.isnan(values[:, 0]))
+    boxes = _boxes(folder, table, values[filled], [pages[index] for index in filled])
+    names, difficult = table.class_names(), table.texts("difficult")
+    for index, box in zip(filled.tolist(), boxes.tolist(), strict=True):
+        if not names[index]:
+            with blaming(table.path, f", line {table.lines[index]}"):
+                raise ValueError("the box has no class")
+        is_difficult = difficult[index].lower() in ("1", "true", "yes")
+        pages[index].objects.append(Named(names[index], box, is_difficult))
+    return splits
+
+
+def _boxes(folder: Folder, table: Table, values: np.ndarray, pages: list[Page]) -> np.ndarray:
+    columns, sizes = table.columns, np.array([page.size for page in pages]).reshape(-1, 2)
+    are_fractions = abs(values).max(initial=0) <= _MAX_FRACTION and (values % 1).any()
+    if are_fractions:
+        for page in pages:
+            if not all(page.size):
+                folder.size_of(page.image, is_needed=True)
+        values = values * sizes[:, [1, 0, 1, 0]]
+    if columns.layout == "cxcywh":
+        return conventions.from_cxcywh(values)
+    boxes = conventions.from_either(values, sizes, columns.layout or folder.layout, table.path)
+    if columns.layout == "xywh" and columns.names[columns.box[0]] == "x" and not folder.layout:
+        misfits = conventions.share_misfitting(boxes, sizes)
+        if misfits > 0.02 and not conventions.share_misfitting(
+            conventions.from_cxcywh(values), sizes
+        ):
+            raise UserError(
+                f"{table.path}: the boxes fit their images better if x and y are centres. If they "
+                "are, name the columns cx and cy; if they are corners, put xywh: before the path."
+            )
+    return boxes - conventions.VOC_ORIGIN * (columns.counts_from_one and not are_fractions)

@@ -1,0 +1,67 @@
+"""Finding a prepared dataset of tensorflow-datasets, or preparing it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxdet.errors import UserError
+from jaxdet.terminal import note
+
+_PREPARE = "tfds build {} --file_format=array_record"
+
+
+def prepared(name: str) -> Any:
+    """The builder of a dataset that is ready to read."""
+    import tensorflow_datasets as tfds  # slow to import
+    from tensorflow_datasets.core import read_only_builder, registered
+
+    folder = Path(name).expanduser()
+    try:
+        if (folder / "features.json").is_file():
+            builder = tfds.builder_from_directory(folder)
+        else:  # from the files alone, since the catalogue's own classes may import TensorFlow
+            builder = read_only_builder.builder_from_files(name)
+    except registered.DatasetNotFoundError:
+        builder = _prepare(name)
+    except ValueError as error:
+        raise UserError(f"tfds:{name}: {error}") from None
+    if tfds.core.FileFormat.ARRAY_RECORD not in builder.info.available_file_formats():
+        raise UserError(
+            f"{builder.data_dir} is not in ArrayRecord format. Prepare it again under another "
+            f"TFDS_DATA_DIR: {_PREPARE.format(builder.info.full_name.rpartition('/')[0])}"
+        )
+    return builder
+
+
+def _prepare(name: str) -> Any:
+    """A user's own builder is run. The catalogue's are large downloads, so they are not."""
+    import tensorflow_datasets as tfds
+    from tensorflow_datasets.core import naming, registered
+
+    try:
+        kind = registered.imported_builder_cls(naming.parse_builder_name_kwargs(name)[0].name)
+    except registered.DatasetNotFoundError:
+        raise UserError(
+            f"tfds:{name}: no such dataset is prepared under TFDS_DATA_DIR, and no builder has "
+            "this name. Give its folder, or define its builder in the experiment file."
+        ) from None
+    if kind.__module__.startswith("tensorflow_datasets."):
+        raise UserError(
+            f"tfds:{name} is not prepared under TFDS_DATA_DIR (by default ~/tensorflow_datasets). "
+            "Preparing it needs TensorFlow, once and in any environment:\n"
+            "  pip install tensorflow tensorflow-datasets importlib-resources apache-beam\n"
+            f"  {_PREPARE.format(name)}"
+        )
+    builder = tfds.builder(name, file_format="array_record")
+    note(f"Preparing {name} in {builder.data_dir}.")
+    builder.download_and_prepare(
+        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+    )
+    return builder
+
+
+def undecoded_examples(builder: Any, split: str) -> Sequence[Any]:
+    """As `tf.train.Example` messages."""
+    from tensorflow_datasets.core.decode import DeserializeMethod
+
+    return builder.as_data_source(split, deserialize_method=DeserializeMethod.DESERIALIZE_NO_DECODE)

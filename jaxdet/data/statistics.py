@@ -1,0 +1,44 @@
+"""A dataset in figures."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxdet.data.dataset import Dataset, Split
+from jaxdet.data.problems import find_problems
+
+_SIZE_NAMES, _SIZE_LIMITS = ("small", "medium", "large"), (32, 96)  # COCO's
+
+
+def survey(dataset: Dataset, all_images: bool = False) -> dict[str, Any]:
+    """What `jaxdet data --json` prints. `all_images` lifts the limit on the images decoded."""
+    names = [category.name for category in dataset.classes]
+    problems, decoded = find_problems(dataset, all_images)
+    return {
+        "classes": names,
+        "splits": {name: _figures(split, names) for name, split in dataset.splits.items()},
+        "problems": [problem._asdict() for problem in problems],
+        "images_decoded": decoded,
+    }
+
+
+def _figures(split: Split, names: list[str]) -> dict[str, Any]:
+    image, boxes, labels, kept, _ = split.columns
+    sides = np.sqrt((boxes[kept, 2:] - boxes[kept, :2]).prod(axis=1))
+    per_image = np.bincount(image[kept], minlength=len(split.records))
+    per_size = np.bincount(np.digitize(sides, _SIZE_LIMITS), minlength=len(_SIZE_NAMES))
+    per_class = np.bincount(labels[kept], minlength=len(names))
+    return split.counts() | {
+        "empty_images": int((per_image == 0).sum()),
+        "objects_per_image": _spread(per_image),
+        "box_side": _spread(sides),
+        "box_sizes": dict(zip(_SIZE_NAMES, per_size.tolist(), strict=True)),
+        "per_class": dict(zip(names, per_class.tolist(), strict=True)),
+    }
+
+
+def _spread(values: np.ndarray) -> dict[str, float] | None:
+    if not len(values):
+        return None
+    found = np.quantile(values.astype(float), (0, 0.5, 1)).round(1).tolist()
+    return dict(zip(("min", "median", "max"), found, strict=True))
