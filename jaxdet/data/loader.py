@@ -40,8 +40,10 @@ class Loader:
     workers: int | None = None
 
     def batches(self, first_step: int = 0) -> Generator[Batch, None, None]:
+        import cv2
         import grain  # slow to import, and only training needs it
 
+        cv2.setNumThreads(0)  # its own threads would spin on the cores that the workers use
         repeats = Repeats(self.samples.records, self.repeat_threshold)
 
         def draw(number: int, place: int) -> tuple[int, int]:

@@ -50,7 +50,7 @@ def _backward(inputs: tuple[Table, Cells, Shares], gradient: Sums) -> tuple[Tabl
     products = [_take(table, cell.reshape(by_head)) * gradient[..., None, :] for cell in cells]
     # One pass for all corners. XLA would hand a single sum to a library, and write out its input.
     dots = lax.reduce(products, [np.float32(0)] * len(cells), partial(jax.tree.map, lax.add), (4,))
-    cpu, default = (partial(f, table.shape[1]) for f in (_scatter_in_turn, _scatter_in_lockstep))
+    cpu, default = (partial(f, table.shape[1]) for f in (_scatter_in_turn, _scatter_at_once))
     by_table = run_batch(cells, shares, gradient, cpu=cpu, default=default)
     return by_table, None, [each.reshape(cells[0].shape) for each in dots]
 
@@ -103,15 +103,13 @@ def _kept_as_a_loop(row: Array) -> Array:
     return jnp.where(abs(row) < np.finfo(np.float32).tiny, 0, row)
 
 
-def _scatter_in_lockstep(length: int, cells: Cells, shares: Shares, gradient: Sums) -> Table:
-    """The first sample of every sum at once, then the second, and so on."""
-    batch, _, heads, depth = gradient.shape
-
-    def add_sample(sample: Array, by_table: Table) -> Table:
-        by_row = lax.collapse(by_table, 0, 3)
-        for cell, share in _corners(cells, shares, heads, sample):
-            by_row = by_row.at[_rows(by_table, cell)].add(share[..., None] * gradient)
-        return by_row.reshape(by_table.shape)
-
+def _scatter_at_once(length: int, cells: Cells, shares: Shares, gradient: Sums) -> Table:
+    """On a GPU, XLA computes the updates within the scatter, so they are never stored."""
+    batch, queries, heads, depth = gradient.shape
     zeros = jnp.zeros((batch, length, heads, depth))
-    return lax.fori_loop(0, cells[0].shape[-1] // heads, add_sample, zeros)
+    by_row = lax.collapse(zeros, 0, 3)
+    for corner in zip(cells, shares, strict=True):
+        cell, share = (each.reshape(batch, queries, heads, -1) for each in corner)
+        updates = share[..., None] * gradient[..., None, :]
+        by_row = by_row.at[_rows(zeros, cell)].add(updates, mode="promise_in_bounds")
+    return by_row.reshape(zeros.shape)

@@ -2,29 +2,28 @@ from itertools import islice
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageEnhance
 from scipy.stats import f_oneway
 
-from jaxdet.data import RandomCrop, RandomFlip, RandomResize, Sample, Sizing, open_dataset
-from jaxdet.data.batching import Samples, training_batches
-from jaxdet.data.record import Annotation, make_record
+from jaxdet import data
+from jaxdet.data import Record, Sample, Sizing, open_dataset
+from jaxdet.data.loader import Loader
+from jaxdet.data.samples import Samples
+from jaxdet.data.sampling import repeat_factors
 from tests.helpers import assert_trees_close
 
-AUGMENT = (RandomFlip(), RandomCrop(), RandomResize())
+
+def darken(sample, rng):
+    return sample._replace(image=ImageEnhance.Brightness(sample.image).enhance(rng.random()))
 
 
-@pytest.mark.parametrize("transform", [RandomFlip(1), RandomCrop(0.3, 1), RandomResize(0.5)])
-def test_boxes_stay_on_their_objects(transform):
-    pixels = np.zeros((64, 192, 3), np.uint8)
-    pixels[8:30, 130:180, 0] = pixels[35:60, 10:50, 1] = 255
-    sample = Sample(
-        Image.fromarray(pixels), np.array([[130.0, 8, 180, 30], [10, 35, 50, 60]]), np.arange(2)
-    )
-    for seed in range(40):
-        image, boxes, labels = transform(sample, np.random.default_rng(seed))
-        seen = [band.point(lambda value: value > 127).getbbox() for band in image.split()]
-        assert labels.tolist() == [label for label, box in enumerate(seen) if box]
-        np.testing.assert_allclose(boxes, np.reshape([box for box in seen if box], (-1, 4)), atol=1)
+AUGMENT = (
+    data.Until([data.Mosaic(probability=0.5), data.MixUp()]),
+    darken,
+    data.OneOf([data.DetrMultiScale(), data.LargeScaleJitter(), data.ZoomOut(), data.IouCrop()]),
+    data.Sometimes([data.CopyPaste(), data.ColorJitter(), data.RandomCrop(), data.RandomResize()]),
+    data.RandomFlip(),
+)
 
 
 def test_sizing_follows_detrs_rule_onto_few_canvases():
@@ -41,10 +40,15 @@ def test_sizing_follows_detrs_rule_onto_few_canvases():
     assert len(set(map(sizing.canvas, sizes))) == 5
 
 
-def batches(records, count, seed=0, first_step=0, augment=AUGMENT):
-    return list(
-        islice(training_batches(Samples(records, Sizing(32)), augment, 4, seed, first_step), count)
-    )
+def batches(records, count, seed=0, first_step=0, augment=AUGMENT, **options):
+    loader = Loader(Samples(records, Sizing(32)), augment, 4, seed, **options)
+    return list(islice(loader.batches(first_step), count))
+
+
+def blank_records(*images):
+    """Each is a size and its objects' labels."""
+    items = [(Image.new("RGB", size[::-1]), [(1, 1, 5, 5)] * len(own), own) for size, own in images]
+    return open_dataset(items).split().records
 
 
 def test_batches_follow_from_the_seed_and_the_step(coco_folder):
@@ -59,17 +63,55 @@ def test_batches_follow_from_the_seed_and_the_step(coco_folder):
     assert len(set(map(tuple, orders))) == 3
 
 
-def test_slots_and_canvas_are_sized_from_the_data():
-    def record(size, objects):
-        return make_record(
-            0,
-            "",
-            lambda: Image.new("RGB", size[::-1]),
-            size,
-            [Annotation((1, 1, 5, 5), 0)] * objects,
+def test_batches_do_not_depend_on_the_number_of_workers(coco_folder):
+    records = open_dataset(coco_folder).splits["train"].records
+    for seed in range(3):
+        alone, *others = (
+            batches(records, 12, seed, workers=n, repeat_threshold=0.9, progress_at=lambda s: s / 9)
+            for n in (1, 2, 7)
         )
+        assert_trees_close([alone] * 2, others, rtol=0)
+        assert len({batch.targets.valid.shape for batch in alone}) == 1
 
-    (batch,) = batches([record((20, 40), 150), record((40, 20), 0)] * 2, 1, augment=())
+
+def test_augmentation_is_switched_off_for_the_last_steps():
+    records, augment = blank_records(((32, 32), [0])), [data.Until(data.MixUp(1), progress=0.75)]
+    stream = batches(records, 8, augment=augment, progress_at=lambda step: step / 8)
+    assert [batch.targets.valid.sum() for batch in stream] == [8] * 6 + [4] * 2
+
+
+def test_boxes_that_a_function_adds_are_kept():
+    def crowd(sample, rng):
+        return Sample(sample.image, sample.boxes.repeat(20, axis=0), sample.labels.repeat(20))
+
+    (batch,) = batches(blank_records(((32, 32), [0])), 1, augment=[crowd])
+    assert batch.targets.valid.sum(1).tolist() == [20] * 4
+
+
+def test_images_of_rare_classes_are_repeated():
+    labels = [[0]] * 36 + [[0, 1], [], [2], [2, 2]]
+    records = blank_records(*(((8, 8), own) for own in labels))
+    expected = [1] * 36 + [4, 1, 8**0.5, 8**0.5]
+    np.testing.assert_allclose(repeat_factors(records, 0.4), expected)
+    seen = np.bincount(
+        np.concatenate([b.indices for b in batches(records, 300, augment=(), repeat_threshold=0.4)])
+    )
+    np.testing.assert_allclose(seen / seen.sum() * sum(expected), expected, rtol=0.1)
+
+
+@pytest.mark.parametrize(("cap", "decodings"), [(12 * 3 * 21 * 32, 12), (12 * 3 * 21 * 32 - 1, 24)])
+def test_images_are_decoded_once_if_they_fit_the_cap(cap, decodings, coco_folder, monkeypatch):
+    read, stored = [], Record.stored
+    monkeypatch.setattr(Record, "stored", lambda record: read.append(record) or stored(record))
+    samples = Samples(open_dataset(coco_folder).splits["train"].records, Sizing(32), cap)
+    for index in [*range(12)] * 2:
+        samples.scene(index).layers[0].pixels(1)
+    assert len(read) == decodings
+
+
+def test_slots_and_canvas_are_sized_from_the_data():
+    records = blank_records(((20, 40), [0] * 150), ((40, 20), []))
+    (batch,) = batches(records * 2, 1, augment=())
     assert sorted(batch.targets.valid.sum(1)) == [0, 0, 150, 150]
     assert {tuple(size) for size in batch.images.sizes} == {(16, 32), (32, 16)}
 

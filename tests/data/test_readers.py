@@ -1,63 +1,35 @@
 import json
-import re
 
-import numpy as np
 import pytest
-from PIL import Image
 
 from jaxdet.data import open_dataset
-from jaxdet.data.batching import verify
 from jaxdet.errors import UserError
+from tests.data.fixtures import (
+    BOX,
+    FORMATS,
+    GREEN,
+    KITTI,
+    OBJECT,
+    ROW,
+    XML,
+    coco,
+    cvat,
+    kitti,
+    objects_of,
+    plain_text,
+    voc,
+    write,
+    yolo,
+)
 from tests.helpers import CATEGORIES, coco_document, write_image, write_json, write_scenes
 
-BOX = [10, 5, 20, 10]  # xywh on a 40x20 image
-XML = """<annotation><filename>{name}.jpg</filename>
-<size><width>40</width><height>20</height></size>
-{objects}</annotation>"""
-OBJECT = """<object><name>green</name><difficult>0</difficult>
-<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin>
-<xmax>2</xmax><ymax>2</ymax></bndbox></part>
-<bndbox><xmin>11</xmin><xmax>30</xmax><ymin>6.0</ymin><ymax>15</ymax></bndbox></object>"""
+LAUGHS = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(10))
+ALIASES = "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 10}]\n" for i in range(12))
 
 
-def write(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text.encode())
-    return path
-
-
-def coco(folder, objects=((0, 7, BOX),), **options):
-    write_image(folder / "images/0.png")
-    write_json(folder / "train.json", coco_document(objects, **options))
-    return folder
-
-
-def voc(folder, objects=OBJECT, name="a"):
-    write_image(folder / f"JPEGImages/{name}.jpg")
-    write(folder / f"Annotations/{name}.xml", XML.format(name=name, objects=objects))
-    return folder
-
-
-def yolo(folder, rows="1 0.5 0.5 0.5 0.5\n", config="train: train/images\nnames: [red, green]"):
-    write_image(folder / "train/images/a.JPG")
-    write(folder / "train/labels/a.txt", rows)
-    write(folder / "data.yaml", config)
-    return folder
-
-
-def objects_of(path, split=None):
-    dataset = open_dataset(path)
-    verify(dataset.split(split).records)
-    return [
-        (dataset.classes[label].name, box.tolist())
-        for record in dataset.split(split).records
-        for box, label in zip(*record.for_training[:2], strict=True)
-    ]
-
-
-@pytest.mark.parametrize("make", [coco, voc, yolo])
+@pytest.mark.parametrize("make", FORMATS)
 def test_every_format_gives_the_same_box(make, tmp_path):
-    assert objects_of(make(tmp_path)) == [("green", [10, 5, 30, 15])]
+    assert objects_of(make(tmp_path)) == GREEN
 
 
 @pytest.mark.parametrize(
@@ -72,7 +44,7 @@ def test_every_format_gives_the_same_box(make, tmp_path):
     ],
 )
 def test_yolo_rows_as_people_save_them(rows, tmp_path):
-    assert objects_of(yolo(tmp_path, rows)) == [("green", [10, 5, 30, 15])]
+    assert objects_of(yolo(tmp_path, rows)) == GREEN
 
 
 @pytest.mark.parametrize(
@@ -81,11 +53,14 @@ def test_yolo_rows_as_people_save_them(rows, tmp_path):
         "train: ../train/images\ntest: ../test/images\nnames: {0: no, 1: green}",
         "path: /somewhere/else\nTrain: [train/images]\nNames:\n  - red\n  - green",
         "train: C:\\Users\\me\\set\\train\\images\nnames: [red, green]",
+        "train: train/images\nnames: !!python/object/apply:os.getcwd [red, green]",
+        "train: train/images\nnames: [red, green]\nkpt_shape: [1, 2]",
+        "nc: 2\nnames: [red, green]",
         "train: training/images\nval:\nnames: [red, green]",
     ],
 )
 def test_yolo_paths_as_exported(config, tmp_path):
-    assert objects_of(yolo(tmp_path, config=config)) == [("green", [10, 5, 30, 15])]
+    assert objects_of(yolo(tmp_path, config=config)) == GREEN
 
 
 def test_images_without_objects_are_kept(tmp_path):
@@ -124,6 +99,105 @@ def test_a_partial_export_in_another_format_is_passed_over(tmp_path):
     yolo(tmp_path, config="train: train/images\nval: train/images\nnames: [red, green]")
     write_json(tmp_path / "val.json", coco_document([]))
     assert set(open_dataset(tmp_path).splits) == {"train", "val"}
+
+
+def test_of_readings_that_agree_the_one_with_splits_is_taken(tmp_path):
+    rows = "file,class,split,x,y,w,h\na.jpg,green,train,10,5,20,10\nb.jpg,green,Valid,10.4,5,20,10"
+    write(voc(voc(tmp_path), name="b") / "boxes.csv", rows)
+    assert list(open_dataset(tmp_path).splits) == ["train", "val"]
+
+
+@pytest.mark.parametrize("row", ["green,15,5,30,15", "red,10,5,30,15", ",,,,"])
+def test_readings_that_disagree_need_a_choice(row, tmp_path):
+    voc(voc(tmp_path), OBJECT.replace("green", "red"), name="b")
+    write(tmp_path / "boxes.csv", f"file,class,x1,y1,x2,y2\na.jpg,{row}\nb.jpg,red,10,5,30,15")
+    with pytest.raises(UserError, match=r"differ in 1 images \(a.jpg\)") as error:
+        open_dataset(tmp_path)
+    assert f"--data: voc:{tmp_path} or csv:{tmp_path}" in str(error.value)
+    assert objects_of(f"voc:{tmp_path}")[:1] == GREEN != objects_of(f"csv:{tmp_path}")[:1]
+
+
+def test_sloppy_coco_keeps_every_box(tmp_path):
+    document = coco_document(
+        [("0", "7", ["10", 5, 20, 10]), (0.0, 7, BOX, {"id": 0, "area": None})]
+    )
+    document["annotations"][0] |= {"iscrowd": "0", "segmentation": [[float("nan")]]}
+    document["images"][0] = {"id": "0", "file_name": "C:\\set\\images\\0.PNG"}
+    write(coco(tmp_path) / "train.json", "\ufeff" + json.dumps(document))
+    assert objects_of(tmp_path) == GREEN * 2
+    assert open_dataset(tmp_path).split().records[0].areas.tolist() == [200, 200]
+
+
+def test_rotated_and_pose_labels_give_the_upright_box(tmp_path):
+    pose = "train: train/images\nnames: [red, green]\nkpt_shape: [2, 2]"
+    turned = '<box label="green" xtl="15" ytl="0" xbr="25" ybr="20" rotation="90"/>'
+    for folder in (
+        yolo(tmp_path / "pose", ROW.strip() + " 0 0 1 1", pose),
+        yolo(tmp_path / "obb", "1 .5 .25 .75 .5 .5 .75 .25 .5"),
+        coco(tmp_path / "coco", [(0, 7, [15, 0, 10, 20], {"attributes": {"rotation": 270.0}})]),
+        cvat(tmp_path / "cvat", turned),
+    ):
+        assert objects_of(folder) == GREEN
+
+
+def test_cvat_shapes_with_an_area_are_boxes_and_the_rest_are_counted(tmp_path):
+    shapes = """<polygon label="green" points="10,5;30,8;20,15"/>
+    <ellipse label="green" cx="20" cy="10" rx="5" ry="10" rotation="90"/>
+    <mask label="green" left="10" top="5" width="20" height="10" rle="0, 200"/>
+    <points label="green" points="1,1"/><box label="" xtl="1" ytl="1" xbr="2" ybr="2"/>"""
+    assert objects_of(cvat(tmp_path, shapes)) == GREEN * 3
+    assert sum(open_dataset(tmp_path).left_out.values()) == 2
+
+
+def test_cvat_tracks(tmp_path):
+    write_image(tmp_path / "images/frame_000003.PNG")
+    box = '<box frame="{}" outside="{}" xtl="10" ytl="5" xbr="30" ybr="15"/>'
+    track = f'<track id="0" label="green">{box.format(3, 0)}{box.format(4, 1)}</track>'
+    assert objects_of(write(tmp_path / "a.xml", f"<annotations>{track}</annotations>")) == GREEN
+
+
+def test_kitti_splits_names_with_spaces_and_empty_files(tmp_path):
+    kitti(kitti(kitti(tmp_path), KITTI.format("traffic light"), "000002"), "", "000003")
+    write(tmp_path / "ImageSets/train.txt", "000001\n000003\n")
+    write(tmp_path / "ImageSets/val.txt", "000002\n")
+    dataset = open_dataset(tmp_path)
+    assert objects_of(dataset) == [("traffic light", [10, 5, 30, 15])]
+    homes = [record.source.parts[-3:-1] for record in dataset.splits["train"].records]
+    assert homes == [("training", "image_2")] * 2
+    assert dataset.left_out == {"DontCare regions": 1}
+
+
+def test_yolo_without_names_numbers_its_classes_and_counts_stray_labels(tmp_path):
+    write(yolo(tmp_path, config=None) / "train/labels/gone.txt", ROW)
+    write_image(tmp_path / "train/images/background.png")
+    dataset = open_dataset(tmp_path)
+    assert dataset.classes == (("1", 1),) and len(dataset.split().records) == 2
+    assert list(dataset.left_out.values()) == [1]
+
+
+def test_four_unnamed_numbers_are_read_as_told_or_as_fits(tmp_path):
+    assert objects_of(plain_text(tmp_path, "green 25 5 8 10")) == [("green", [25, 5, 33, 15])]
+    assert objects_of(f"xywh:{plain_text(tmp_path, 'green 10 5 20 10')}") == GREEN
+    assert objects_of(f"text:xyxy:{tmp_path}") == [("green", [10, 5, 20, 10])]
+
+
+def test_names_with_spaces_and_accents_are_found(tmp_path):
+    write_image(tmp_path / "cafe\u0301 猫.JPEG")
+    write(tmp_path / "x.xml", XML.format(name="caf\xe9 猫", objects=OBJECT).replace("jpg", "jpeg"))
+    assert objects_of(tmp_path) == GREEN
+
+
+def test_class_names_in_another_letter_case_are_one_class(tmp_path):
+    names = ["green", "Green", "green", "a", "A"]
+    dataset = open_dataset(voc(tmp_path, "".join(OBJECT.replace("green", n) for n in names)))
+    assert [category.name for category in dataset.classes] == ["A", "a", "green"]
+
+
+def test_a_folder_of_test_data_is_not_trained_on_unless_its_file_is_named(tmp_path):
+    write_json(tmp_path / "test.json", coco_document([], images=9))
+    with pytest.raises(UserError, match="needs a split named 'train'"):
+        open_dataset(tmp_path).for_training()
+    assert len(open_dataset(tmp_path / "test.json").for_training().splits["train"].records) == 8
 
 
 def test_an_unused_twin_of_a_class_is_dropped(tmp_path):
@@ -172,17 +246,37 @@ def test_validation_is_held_out_of_training_and_never_taken_from_test(tmp_path):
         (lambda p: p / "missing", "missing: no such file"),
         (lambda p: p, "found no annotations"),
         (lambda p: write(p / "a.json", '{"images": [\n{,]}'), "a.json: not valid JSON.*line 2"),
-        (lambda p: write(p / "a.json", "[" * 10**6), "a.json: not valid JSON"),
+        (lambda p: write(p / "a.json", "[" * 10**6), "found no annotations"),
+        (lambda p: write(p / "a.json", '{"a":' * 10**6), "a.json: it nests more than"),
+        (lambda p: write(p / "a.xml", "<a>" * 10**5 + "</a>" * 10**5), "a.xml: it nests more than"),
+        (lambda p: write(p / "a.yaml", "[" * 10**6), "a.yaml: it nests more than"),
+        (
+            lambda p: write(p / "a.xml", f'<!DOCTYPE a [<!ENTITY e0 "ha">{LAUGHS}]><a>&e10;</a>'),
+            "a.xml: not valid XML",
+        ),
+        (
+            lambda p: write(
+                p / "a.xml",
+                f'<!DOCTYPE a [<!ENTITY e SYSTEM "{write(p / "e", "e").as_uri()}">]><a>&e;</a>',
+            ),
+            "a.xml: not valid XML .*entity",
+        ),
+        (lambda p: yolo(p, config=f"a0: &a0 x\n{ALIASES}train: *a12\nnames: [a]"), "write a path"),
+        (lambda p: voc(p, OBJECT.replace("bndbox", "robndbox")), "rotated boxes are not read"),
+        (lambda p: yolo(p, "1 .5 .5 .5 .5 .1 .1 2"), "pose labels need kpt_shape"),
+        (lambda p: kitti(p, KITTI.format("a") + "b 1 2 3"), "000001.txt, line 2: .* 14 numbers"),
+        (lambda p: plain_text(p, "a 1 2 8 9"), "Put xyxy: or xywh: before"),
+        (lambda p: cvat(p, '<box label="a" xtl="1"/>'), "<image> 'a.jpg': <box>'s xtl, ytl"),
         (
             lambda p: coco(p, [(0, 7, BOX), (0, 4, BOX)]),
             r"train.json: annotations\[1\]: category 4",
         ),
         (lambda p: coco(p, [(3, 7, BOX)]), r"annotations\[0\]: no image has the id 3"),
-        (lambda p: coco(p, [(0, 7, [1, 2, 3])]), r"annotations\[0\]: bbox must be 4"),
-        (lambda p: coco(p, [(0, 7, [1, 2, 3, float("nan")])]), "bbox must be 4 finite"),
+        (lambda p: coco(p, [(0, 7, [1, 2, 3])]), r"annotations\[0\].bbox: .* 4 finite numbers"),
+        (lambda p: coco(p, [(0, 7, [1, 2, 3, float("nan")])]), "bbox is 4 finite"),
         (
             lambda p: coco(p, categories=[*CATEGORIES, {"id": 9}]),
-            r"categories\[3\]: the field 'name'",
+            r"categories\[3\]: .* missing .* `name`",
         ),
         (lambda p: coco(p, [(0, 7, BOX)] * 10_001), "the limit is 10000"),
         (lambda p: coco(p, categories=[{"id": 7, "name": None}]), "the name is empty"),
@@ -202,40 +296,3 @@ def test_validation_is_held_out_of_training_and_never_taken_from_test(tmp_path):
 def test_bad_input_is_named(make, message, tmp_path):
     with pytest.raises(UserError, match=message):
         objects_of(make(tmp_path))
-
-
-@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp"])
-def test_exif_rotation_is_applied_and_checked(suffix, tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    document = json.loads(json.dumps(coco_document([])).replace("png", suffix))
-    write_json(tmp_path / "a.json", document)
-    write_image(tmp_path / f"0.{suffix}", 20, 40, exif=exif)
-    (record,) = open_dataset(tmp_path).split().records
-    record.verify()
-    assert record.image().size == (40, 20)
-    write_image(tmp_path / f"0.{suffix}", 40, 20, exif=exif)
-    with pytest.raises(UserError, match=re.escape("is 20x40 when upright")):
-        record.verify()
-
-
-def test_sixteen_bit_images_are_rescaled(tmp_path):
-    Image.fromarray(np.full((20, 40), 0x8000, np.uint16)).save(coco(tmp_path) / "images/0.png")
-    assert open_dataset(tmp_path).split().records[0].image().getpixel((0, 0)) == (128, 128, 128)
-
-
-@pytest.mark.parametrize(
-    ("folder", "classes", "counts"),
-    [
-        ("bccd_voc/BCCD", 3, {"train": (205, 2805), "val": (87, 1138), "test": (72, 945)}),
-        ("chess_yolo", 13, {"train": (606, 6324), "val": (58, 386), "test": (29, 376)}),
-        ("coco_val2017_74", 80, {"val": (74, 629 - 8)}),
-    ],
-)
-def test_real_datasets(real_data, folder, classes, counts):
-    dataset = open_dataset(real_data / folder)
-    assert len(dataset.classes) == classes
-    for name, expected in counts.items():
-        verify(dataset.splits[name].records)
-        found = dataset.splits[name].counts()
-        assert (found["images"], found["boxes"]) == expected

@@ -5,7 +5,8 @@ from PIL import Image
 
 import jaxdet
 from jaxdet.data import Category, Sizing, open_dataset
-from jaxdet.data.batching import Samples, training_batches
+from jaxdet.data.loader import Loader
+from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
 from jaxdet.errors import UserError
 from jaxdet.inference import Predictor, predictor
@@ -94,7 +95,7 @@ def test_every_path_feeds_the_model_the_same_pixels(trained_run, coco_folder, mo
     model, dataset = jaxdet.load(trained_run), open_dataset(coco_folder)
     record = dataset.split().records[0]
     samples = Samples([record], model.sizing)
-    trained_on = next(training_batches(samples, (), 1, 0)).images
+    trained_on = next(Loader(samples, (), 1, 0).batches()).images
     for call in (
         lambda: model.predict(record.source),
         lambda: model.evaluate(dataset),

@@ -84,6 +84,7 @@ def test_bfloat16_values_are_sampled_at_float32_places():
     assert (found.dtype, float(found[0, 0, 0])) == (value.dtype, 0.75)
 
 
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="on a GPU, XLA fuses the plain gather")
 def test_working_memory_is_under_a_quarter_of_a_plain_gathers():
     shapes = ((24, 32), (12, 16), (6, 8), (3, 4))
     inputs = random_inputs(shapes, queries=1020, heads=8, depth=32, points=4)

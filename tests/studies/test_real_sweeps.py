@@ -40,7 +40,7 @@ def test_trials_share_a_compilation_and_the_data_and_equal_lone_runs(
     monkeypatch.setattr(Record, "image", lambda record: decoded.update([record]) or image(record))
     monkeypatch.setattr("jaxdet.training.pictures.save_detections", lambda *_: None)
     monkeypatch.setattr("jaxdet.training.pictures.save_curves", lambda *_: None)
-    monkeypatch.setattr("jaxdet.data.batching._THREADS", 1)  # two may decode one image at once
+    monkeypatch.setattr("jaxdet.data.loader._MAX_WORKERS", 1)  # two may decode one image at once
     weights = {
         "optimizer.weight_decay": 0.5,
         "model.criterion.costs.l1.weight": 0,
@@ -92,11 +92,12 @@ def test_a_pruned_trial_keeps_its_checkpoint(coco_folder, tmp_path):
 
 def test_instability_is_the_share_of_objects_whose_query_changed(trained_run, coco_folder):
     from jaxdet.data import open_dataset
-    from jaxdet.data.batching import load_sample, stack, to_arrays
+    from jaxdet.data.batching import stack, to_arrays
+    from jaxdet.data.samples import Samples
     from jaxdet.training.checkpoints import Checkpoints
 
     records, sizing = open_dataset(coco_folder).split().records, tiny_experiment("").sizing
-    images, targets = stack([to_arrays(load_sample(r, sizing), (32, 32), 8) for r in records])
+    images, targets = stack([to_arrays(s, (32, 32), 8) for s in Samples(records, sizing)])
     model = trained_run.setting("model")
     with Checkpoints(trained_run.checkpoint_folder) as checkpoints:
         layers = jax.jit(model.apply)(checkpoints.latest()[0], images)

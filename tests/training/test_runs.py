@@ -59,10 +59,11 @@ def test_one_device_repeats_two(trained_run, coco_folder, tmp_path, use_devices)
 
 
 def test_validation_loss_is_the_loss_of_the_whole_split(trained_run, coco_folder):
-    from jaxdet.data.batching import load_sample, stack, to_arrays
+    from jaxdet.data.batching import stack, to_arrays
+    from jaxdet.data.samples import Samples
 
     records, sizing = open_dataset(coco_folder).split().records, tiny_experiment("").sizing
-    batch = stack([to_arrays(load_sample(record, sizing), (32, 32), 8) for record in records])
+    batch = stack([to_arrays(sample, (32, 32), 8) for sample in Samples(records, sizing)])
     losses = trained_run.setting("model").apply(
         latest(trained_run)[0], *batch, False, method="loss"
     )

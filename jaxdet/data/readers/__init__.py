@@ -50,8 +50,8 @@ def open_dataset(source: DataLike, needs_images: bool = True) -> Dataset:
         raise UserError(f"{path}: no such file or folder. Give a dataset's path, or 'shapes'.")
     if (path / "features.json").is_file():
         return tfds.read(str(path))
-    folder = Folder(path, needs_images, layout.lower() or None)
-    dataset = choose(path, _readings(folder, kind.lower()))
+    folder = Folder(path, needs_images, kind.lower(), layout.lower())
+    dataset = choose(path, _readings(folder))
     used = (str(record.source) for split in dataset.splits.values() for record in split.records)
     unused = {"images that are in no split": len(folder.unused_images(used))}
     left_out = {what: count for what, count in {**dataset.left_out, **unused}.items() if count}
@@ -65,12 +65,12 @@ def as_sequences(source: Any) -> Sequences:
     return Sequences(**source) if isinstance(source, Mapping) else Sequences(source)
 
 
-def _readings(folder: Folder, wanted: str) -> dict[str, Dataset]:
+def _readings(folder: Folder) -> dict[str, Dataset]:
     found: dict[str, Dataset] = {}
     for reader in _MAIN + _MINOR + _LOOSE:
         kind, read = reader
         key = f"{kind}:{folder.given}"
-        if wanted not in (kind, "") or key in found or (found and reader in _LOOSE):
+        if folder.kind not in (kind, "") or key in found or (found and reader in _LOOSE):
             continue
         try:
             if dataset := read(folder):
@@ -80,18 +80,19 @@ def _readings(folder: Folder, wanted: str) -> dict[str, Dataset]:
                 raise
             note(f"Reading {next(iter(found))}, and passing over this: {error}")
     if not found:
-        raise UserError(_nothing_found(folder, wanted))
+        raise UserError(_nothing_found(folder))
     return found
 
 
-def _nothing_found(folder: Folder, wanted: str) -> str:
+def _nothing_found(folder: Folder) -> str:
     if files := folder.annotations(".csv", ".tsv"):
         return (
             f"{some_of(files)}: found no header that names an image and a box. Begin the file with "
             "a line such as: filename,class,x1,y1,x2,y2"
         )
+    of_kind = folder.kind and f" of the format {folder.kind}"
     return (
-        f"{folder.given}: found no {wanted + ' ' * bool(wanted)}annotations. Give a folder with "
+        f"{folder.given}: found no annotations{of_kind}. Give a folder with "
         "COCO JSON (with 'images' and 'categories'), Pascal VOC or CVAT XML, CSV, "
         "or YOLO or KITTI labels."
     )

@@ -59,12 +59,11 @@ def _compare(chosen: Dataset, other: Dataset) -> tuple[list[str], int]:
 
 
 def _agree(a: Record, classes_a: np.ndarray, b: Record, classes_b: np.ndarray) -> bool:
-    """Each box has its like in the other, but for specks. A class of -1 is like any."""
+    """Each box has its like in the other, but for specks. Unshared classes are all -1."""
     if not (all(a.size) and all(b.size)):
         return True
     (boxes_a, labels_a), (boxes_b, labels_b) = a.for_training, b.for_training
-    of_a, of_b = classes_a[labels_a, None], classes_b[labels_b]
-    alike = (of_a == of_b) | (of_a < 0) | (of_b < 0)
+    alike = classes_a[labels_a, None] == classes_b[labels_b]
     for corner in range(4):
         alike &= abs(boxes_a[:, None, corner] - boxes_b[:, corner]) <= _TOLERANCE
     return all(

@@ -33,10 +33,10 @@ _ROLES = {
     "name": (
         f"({_CLASS_WORDS})name",
         "class(es)?|labels?|category",
-        "name",
         f".*({_CLASS_WORDS})",
-        f"({_CLASS_WORDS})(id|index)|cls",
     ),
+    "class_number": (f"({_CLASS_WORDS})(id|index)|cls",),
+    "title": ("name",),  # the image's or the class's, whichever has no other column
     "split": ("split|set|subset",),
     "difficult": ("(is)?difficult",),
     "score": ("score|conf|confidence",),
@@ -63,8 +63,10 @@ def understand(header: Sequence[str]) -> Columns | None:
     def columns(*wanted: str) -> list[int]:
         return [roles[role] for role in wanted] if roles.keys() >= set(wanted) else []
 
-    if "image" not in roles and "name" in roles and names[roles["name"]] == "name":
-        roles["image"] = roles.pop("name")
+    if "title" in roles:
+        roles.setdefault("name" if "image" in roles else "image", roles["title"])
+    if "class_number" in roles:
+        roles.setdefault("name", roles["class_number"])
     if "image" not in roles:
         return None
     corner = next(filter(None, (columns(*pair) for pair in _CORNERS)), [])

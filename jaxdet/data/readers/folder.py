@@ -27,11 +27,12 @@ _SPLIT_WORDS = ("train", "trainval", "val", "test")
 class Folder:
     """The path that the user gave: a dataset's folder, or an annotation file within it.
 
-    `layout` is "xyxy" or "xywh", if the user said what four unnamed numbers mean.
+    `kind` is the format, if the user named one. `layout` is "xyxy" or "xywh", if the user said what
+    four unnamed numbers mean.
     """
 
-    def __init__(self, path: Path, needs_images: bool, layout: str | None = None) -> None:
-        self.given, self.layout, self._needs_images = path, layout, needs_images
+    def __init__(self, path: Path, needs_images: bool, kind: str = "", layout: str = "") -> None:
+        self.given, self.kind, self.layout, self._needs_images = path, kind, layout, needs_images
         self._path = Path(os.path.normpath(path.absolute()))
         self.root = self._path if path.is_dir() else self._path.parent
         if self.root.name.lower() in _ANNOTATION_FOLDERS:

@@ -21,17 +21,24 @@ Splits = dict[str, dict[Path, Page]]
 
 
 def read(folder: Folder) -> Dataset | None:
-    """Files are joined, unless they repeat each other's images: then they are rival readings."""
+    """Files are joined, unless they repeat each other's images: then they are rival readings.
+
+    The first reading is that of files with splits, and `csv:` asks for it.
+    """
     readings: dict[Path, Splits] = {}
     for path, splits in sorted(_files(folder).items(), key=lambda file: "" in file[1]):
         joined = next((own for own in readings.values() if _complement(own, splits)), None)
         for name, pages in splits.items():
             (joined or readings.setdefault(path, {})).setdefault(name or "train", {}).update(pages)
     datasets = {
-        str(path): assemble(folder, {name: list(own.values()) for name, own in splits.items()})
-        for path, splits in readings.items()
+        f"csv:{folder.given}" if index == 0 else str(path): assemble(
+            folder, {name: list(own.values()) for name, own in splits.items()}
+        )
+        for index, (path, splits) in enumerate(readings.items())
     }
-    return choose(folder.given, datasets) if datasets else None
+    if not datasets or folder.kind == "csv":
+        return next(iter(datasets.values()), None)
+    return choose(folder.given, datasets)
 
 
 def _files(folder: Folder) -> dict[Path, Splits]:

@@ -1,6 +1,6 @@
 """Datasets of tensorflow-datasets, read from ArrayRecord files without TensorFlow."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from jaxdet.data.dataset import Category, Dataset, Split, split_name
 from jaxdet.data.images import upright_size
 from jaxdet.data.readers import conventions
-from jaxdet.data.readers.tfds_builders import prepared, undecoded_examples
+from jaxdet.data.readers.tfds_builders import Examples, prepared
 from jaxdet.data.readers.tfds_index import indexed
 from jaxdet.data.record import Listed, Objects, make_records
 from jaxdet.errors import UserError
@@ -38,7 +38,7 @@ def read(name: str) -> Dataset:
     label_of_id: dict[int | str, int] = {label: label for label in range(len(classes))}
     splits = {}
     for split in builder.info.splits:
-        examples = undecoded_examples(builder, split)
+        examples = Examples(builder, split)
         columns = indexed(Path(builder.data_dir), split, examples, partial(_row, keys))
         images = []
         listed = zip(*(columns[key].tolist() for key in ("id", "file_name", "size")), strict=True)
@@ -82,17 +82,17 @@ def _keys(name: str, features: dict[str, Any]) -> _Keys:
     return keys._replace(label=one(kinds.ClassLabel, usual, keys.beside_bbox("")))
 
 
-def _image(examples: Sequence[Any], index: int, key: str) -> bytes:
-    return examples[index].features.feature[key].bytes_list.value[0]
+def _image(examples: Examples, index: int, key: str) -> bytes:
+    return examples[index][key].bytes_list.value[0]
 
 
-def _row(keys: _Keys, example: Any) -> dict[str, Sequence[Any]]:
+def _row(keys: _Keys, stored: Mapping[str, Any]) -> dict[str, Sequence[Any]]:
     """Reads the stored lists directly, so that no image or mask is decoded."""
-    stored = example.features.feature
 
     def values(key: str | None, default: list) -> list:
-        kind = stored[key].WhichOneof("kind") if key and key in stored else None
-        return list(getattr(stored[key], kind).value) if kind else default
+        if key and key in stored and (kind := stored[key].WhichOneof("kind")):
+            return list(getattr(stored[key], kind).value)
+        return default
 
     boxes = values(keys.bbox, [])
     zeros, ids = [0] * (len(boxes) // 4), values("image/id", [])

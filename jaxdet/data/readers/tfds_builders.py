@@ -1,6 +1,8 @@
 """Finding a prepared dataset of tensorflow-datasets, or preparing it."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -54,14 +56,24 @@ def _prepare(name: str) -> Any:
         )
     builder = tfds.builder(name, file_format="array_record")
     note(f"Preparing {name} in {builder.data_dir}.")
-    builder.download_and_prepare(
-        download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-    )
+    offline = tfds.download.DownloadConfig(try_download_gcs=False)
+    with redirect_stdout(sys.stderr):
+        builder.download_and_prepare(download_config=offline)
     return builder
 
 
-def undecoded_examples(builder: Any, split: str) -> Sequence[Any]:
-    """As `tf.train.Example` messages."""
-    from tensorflow_datasets.core.decode import DeserializeMethod
+class Examples:
+    """A split's stored messages. TFDS's own way to parse without decoding imports TensorFlow."""
 
-    return builder.as_data_source(split, deserialize_method=DeserializeMethod.DESERIALIZE_NO_DECODE)
+    def __init__(self, builder: Any, split: str) -> None:
+        from tensorflow_datasets.core.decode import DeserializeMethod
+        from tensorflow_datasets.proto import tf_example_pb2
+
+        self._parse = tf_example_pb2.Example.FromString
+        self._source = builder.as_data_source(split, deserialize_method=DeserializeMethod.RAW_BYTES)
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, index: int) -> Mapping[str, Any]:
+        return self._parse(self._source[index]).features.feature

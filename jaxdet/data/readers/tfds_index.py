@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxdet import machine
+from jaxdet.data.readers.tfds_builders import Examples
 from jaxdet.terminal import progress_bar
 
 _LEAST_KEPT = 1000  # examples
@@ -20,7 +21,7 @@ _VERSION = 1  # of what a row holds
 def indexed(
     folder: Path,
     split: str,
-    examples: Sequence[Any],
+    examples: Examples,
     row: Callable[[Any], dict[str, Sequence[Any]]],
 ) -> dict[str, np.ndarray]:
     """Each of the rows' lists, joined over the examples."""
