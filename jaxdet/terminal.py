@@ -11,6 +11,12 @@ def note(text: str) -> None:
     console.print(text, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
 def progress_bar() -> progress.Progress:
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from jaxdet import backbones, weights
-from jaxdet.data import Sizing
+from jaxdet.data import Sizing, open_dataset
 from jaxdet.data.batching import stack, to_images
 from jaxdet.data.images import read_image
 from jaxdet.training import Run
+from tests.data.bccd import bccd_forms
 from tests.helpers import tiny_detr
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("optimised")]
@@ -110,3 +111,14 @@ def test_imagenet_weights_recognise_a_pizza(source, backbone, real_data):
     tensors = files.tensors()
     head = "fc" if "fc.bias" in tensors else "classifier.1"
     assert np.argmax(tensors[f"{head}.weight"] @ pooled + tensors[f"{head}.bias"]) == 963
+
+
+@pytest.mark.parametrize("form", ["voc", "csv", "coco", "tfds"])
+def test_bccd_is_learnt_from_each_format(form, real_data, tmp_path, tfds_folder, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tfds_folder))
+    data = bccd_forms(real_data / "bccd_voc", tmp_path)[form]
+    open_dataset(data)  # prepares the builder, which the command does not know
+    command("train", "fcos", "--data", data, "--out", tmp_path / "run", "steps=200")
+    scores = evaluate(tmp_path / "run", real_data / "bccd_voc/BCCD")
+    print(f"{form}: AP {100 * scores['AP']:.1f}")
+    assert scores["AP"] > 0.35

@@ -12,6 +12,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from jaxdet.terminal import printable
+
 if TYPE_CHECKING:
     from jaxdet.evaluation import Prediction, Scores
     from jaxdet.studies.reports import Report
@@ -22,10 +24,10 @@ _WIDTH_IN_A_FILE = 400
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    columns = (Column(name, overflow="fold") for name in header)
+    columns = (Column(printable(name), overflow="fold") for name in header)
     table = Table(*columns, box=box.SIMPLE_HEAD, padding=0)
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*(printable(str(cell)) for cell in row))
     width = None if sys.stdout.isatty() else _WIDTH_IN_A_FILE
     Console(markup=False, highlight=False, emoji=False, width=width).print(table)
 
@@ -73,7 +75,11 @@ def print_survey(survey: dict[str, Any], as_json: bool) -> None:
     )
     print_table(("class", *splits), rows)
     for problem in survey["problems"]:
-        print(f"{problem['count']} {problem['what']}", *problem["examples"], sep="\n  ")
+        print(
+            f"{problem['count']} {problem['what']}",
+            *map(printable, problem["examples"]),
+            sep="\n  ",
+        )
     verdict = "" if survey["problems"] else "No problems found. "
     print(f"{verdict}{survey['images_decoded']} images were decoded.")
 
@@ -97,7 +103,6 @@ def print_run(run: Run) -> None:
 
 
 def print_outcomes(outcomes: Sequence[Outcome]) -> None:
-    from jaxdet.studies.labels import printable
 
     rows = [
         (o.name, printable(f"{o.status}: {o.error}" if o.error else o.status)) for o in outcomes
@@ -107,7 +112,6 @@ def print_outcomes(outcomes: Sequence[Outcome]) -> None:
 
 
 def print_report(report: Report, out: Path) -> None:
-    from jaxdet.studies.labels import printable
     from jaxdet.studies.reports import PAGE
 
     for table in report.results.values():

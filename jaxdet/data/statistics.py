@@ -14,9 +14,10 @@ def survey(dataset: Dataset, all_images: bool = False) -> dict[str, Any]:
     """What `jaxdet data --json` prints. `all_images` lifts the limit on the images decoded."""
     names = [category.name for category in dataset.classes]
     problems, decoded = find_problems(dataset, all_images)
+    order = dict.fromkeys([*filter(dataset.splits.get, ("train", "val", "test")), *dataset.splits])
     return {
         "classes": names,
-        "splits": {name: _figures(split, names) for name, split in dataset.splits.items()},
+        "splits": {name: _figures(dataset.splits[name], names) for name in order},
         "problems": [problem._asdict() for problem in problems],
         "images_decoded": decoded,
     }

@@ -81,12 +81,6 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     return list(groups.values())
 
 
-def printable(text: str) -> str:
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def _children(stored: Any) -> dict[str, Any]:
     if not isinstance(stored, list):
         return stored.get("with", {}) if isinstance(stored, dict) else {}

@@ -121,7 +121,7 @@ def test_sloppy_coco_keeps_every_box(tmp_path):
     document = coco_document(
         [("0", "7", ["10", 5, 20, 10]), (0.0, 7, BOX, {"id": 0, "area": None})]
     )
-    document["annotations"][0] |= {"iscrowd": "0", "segmentation": [[float("nan")]]}
+    document["annotations"][0] |= {"iscrowd": "0", "area": "", "segmentation": [[float("nan")]]}
     document["images"][0] = {"id": "0", "file_name": "C:\\set\\images\\0.PNG"}
     write(coco(tmp_path) / "train.json", "\ufeff" + json.dumps(document))
     assert objects_of(tmp_path) == GREEN * 2

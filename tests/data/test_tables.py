@@ -34,7 +34,7 @@ def test_tables_as_people_write_them(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a.jpg,10,5,30,15,green", "found no header that names an image and a box"),
+        ("a.jpg,10,5,30,15,green", "found no rows under a header that names an image and a box"),
         (HEADER + "\na.jpg,green,10,5,30", "line 3: x1, y1, x2, y2 must be 4 finite"),
         (HEADER + "a.jpg,green,10,5,30,15,5", "line 2: it has 7 cells"),
         (HEADER + "a.jpg,,10,5,30,15", "line 2: the box has no class"),

@@ -68,7 +68,7 @@ def test_voc_gives_the_boxes_of_its_xml(tmp_path, tfds_folder):
     example = voc_example(folder / "JPEGImages/a.jpg", objects, 40, 20)
     define("like_voc", catalogue_features("voc", NAMES), {"train": [example]})
     write_coco(open_dataset("tfds:like_voc"), tmp_path / "coco")
-    for source in ("tfds:like_voc", tfds_folder / "like_voc/1.0.0", tmp_path / "coco"):
+    for source in ("tfds:like_voc", tfds_folder / "like_voc", tmp_path / "coco"):
         assert objects_of(source) == objects_of(folder)
         assert open_dataset(source).split().records[0].difficult.tolist() == [False, True]
 

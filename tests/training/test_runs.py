@@ -8,7 +8,7 @@ import pytest
 
 import jaxdet
 from jaxdet import matching
-from jaxdet.data import Category, open_dataset
+from jaxdet.data import Category, Sequences, open_dataset
 from jaxdet.errors import DivergenceError, UserError
 from jaxdet.training import Run
 from jaxdet.training.checkpoints import Checkpoints
@@ -56,6 +56,24 @@ def test_one_device_repeats_two(trained_run, coco_folder, tmp_path, use_devices)
     alone = jaxdet.train(tiny_experiment(coco_folder), tmp_path)
     for name in ("loss", "val_loss"):
         np.testing.assert_allclose(column(alone, name), column(trained_run, name), rtol=2e-4)
+
+
+def test_python_sequences_train_as_their_files_do(trained_run, coco_folder, tmp_path):
+    splits = {
+        name: [(np.asarray(r.image()), r.boxes, r.labels) for r in split.records]
+        for name, split in open_dataset(coco_folder).splits.items()
+    }
+    experiment = tiny_experiment("").override(
+        data=Sequences(**splits, classes=["red", "green", "blue"])
+    )
+    run = jaxdet.train(experiment, tmp_path)
+    for name in ("loss", "AP"):
+        assert column(run, name) == column(trained_run, name)
+    assert run.setting("data") == "Python sequences" and min(column(run, "data_seconds")) > 0
+    assert "repeat_threshold" not in run.manifest["experiment"]["with"]
+    splits["train"].pop()
+    with pytest.raises(UserError, match="holds a different experiment: data"):
+        jaxdet.train(experiment.override(data=splits), tmp_path)
 
 
 def test_validation_loss_is_the_loss_of_the_whole_split(trained_run, coco_folder):

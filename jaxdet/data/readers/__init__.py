@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from jaxdet.config import require
 from jaxdet.data.dataset import Dataset
 from jaxdet.data.readers import bare_yolo, coco, cvat, tables, text, tfds, voc, yolo
 from jaxdet.data.readers.choosing import choose
@@ -48,9 +49,10 @@ def open_dataset(source: DataLike, needs_images: bool = True) -> Dataset:
     path = Path(rest).expanduser()
     if not os.path.exists(path):  # noqa: PTH110, which raises nothing for a name that is too long
         raise UserError(f"{path}: no such file or folder. Give a dataset's path, or 'shapes'.")
-    if (path / "features.json").is_file():
-        return tfds.read(str(path))
     folder = Folder(path, needs_images, kind.lower(), layout.lower())
+    if prepared := tfds.prepared_under(folder):
+        require(not prepared[1:], f"{path} holds several datasets: {some_of(prepared)}. Name one.")
+        return tfds.read(str(prepared[0]))
     dataset = choose(path, _readings(folder))
     used = (str(record.source) for split in dataset.splits.values() for record in split.records)
     unused = {"images that are in no split": len(folder.unused_images(used))}
@@ -67,6 +69,7 @@ def as_sequences(source: Any) -> Sequences:
 
 def _readings(folder: Folder) -> dict[str, Dataset]:
     found: dict[str, Dataset] = {}
+    faults = []
     for reader in _MAIN + _MINOR + _LOOSE:
         kind, read = reader
         key = f"{kind}:{folder.given}"
@@ -76,19 +79,21 @@ def _readings(folder: Folder) -> dict[str, Dataset]:
             if dataset := read(folder):
                 found[key] = dataset
         except UserError as error:
-            if not found or reader in _MAIN:
+            if reader not in _MINOR:
                 raise
-            note(f"Reading {next(iter(found))}, and passing over this: {error}")
+            faults.append(error)
     if not found:
-        raise UserError(_nothing_found(folder))
+        raise faults[0] if faults else UserError(_nothing_found(folder))
+    for fault in faults:
+        note(f"Reading {next(iter(found))}, and passing over this: {fault}")
     return found
 
 
 def _nothing_found(folder: Folder) -> str:
     if files := folder.annotations(".csv", ".tsv"):
         return (
-            f"{some_of(files)}: found no header that names an image and a box. Begin the file with "
-            "a line such as: filename,class,x1,y1,x2,y2"
+            f"{some_of(files)}: found no rows under a header that names an image and a box, "
+            "such as: filename,class,x1,y1,x2,y2"
         )
     of_kind = folder.kind and f" of the format {folder.kind}"
     return (

@@ -90,7 +90,7 @@ def _images(folder: Folder, document: Document) -> list[Listed]:
                 raise ValueError(f"two images have the id {id}")
             name = entry.file_name or "/".join(str(entry.coco_url or id).split("/")[-2:])
             found = folder.find_image(name, path, split)
-            size = int(entry.height or 0), int(entry.width or 0)
+            size = int(float(entry.height or 0)), int(float(entry.width or 0))
             if found and not all(size):
                 size = folder.size_of(found)
             images[id] = Listed(id, name, found or folder.root / name, size)
@@ -104,6 +104,10 @@ def _objects(
 
     def column(field: str) -> list:
         return list(map(attrgetter(field), entries))
+
+    def amounts(field: str) -> np.ndarray:
+        with blaming(path, f": annotations: {field}"):
+            return np.nan_to_num(np.array([value or 0 for value in column(field)], float))
 
     def looked_up(field: str, table: Mapping[int | str, int], fault: str) -> np.ndarray:
         ids, known = column(field), {str(id): value for id, value in table.items()} | dict(table)
@@ -125,12 +129,12 @@ def _objects(
                 (degrees,) = numbers([attributes["rotation"]], "rotation", 1)
                 boxes[index] = around_rotated(boxes[index].tolist(), degrees)
     # Exporters write an area of 0 where they have no mask.
-    areas = np.nan_to_num(np.array(column("area"), float))
+    areas = amounts("area")
     return Objects(
         looked_up("image_id", index_of, "no image has the id {}"),
         boxes,
         looked_up("category_id", label_of, "category {} is not among " + some_of(label_of, 10)),
         np.where(areas == 0, xywh[:, 2] * xywh[:, 3], areas),
-        np.array(column("iscrowd"), bool),
+        amounts("iscrowd") != 0,
         np.array([flag in (1, "1") for flag in column("difficult")], bool),
     )

@@ -10,6 +10,7 @@ from jaxdet.data.readers.files import read_bytes, read_json
 from jaxdet.errors import UserError
 
 Id = int | float | str
+Loose = float | str | None  # a number, perhaps as text, or nothing
 
 
 class CategoryEntry(msgspec.Struct):
@@ -21,8 +22,8 @@ class ImageEntry(msgspec.Struct, gc=False):
     id: Id
     file_name: str | None = None
     coco_url: Any = None  # LVIS has no file names
-    height: float | None = None
-    width: float | None = None
+    height: Loose = None
+    width: Loose = None
 
 
 class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -36,8 +37,8 @@ class ObjectEntry(msgspec.Struct, gc=False):
     image_id: Id
     category_id: Id
     bbox: _Box
-    area: float | None = None
-    iscrowd: int | bool | None = None
+    area: Loose = None
+    iscrowd: Loose | bool = None
     difficult: Any = None
     attributes: Any = None  # CVAT's
 

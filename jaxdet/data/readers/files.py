@@ -90,7 +90,7 @@ def blaming(path: Path, place: str) -> Iterator[None]:
         yield
     except UserError:
         raise
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         raise UserError(f"{path}{place}: {error}. Correct or remove it.") from None
 
 

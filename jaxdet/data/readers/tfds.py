@@ -10,6 +10,7 @@ import numpy as np
 from jaxdet.data.dataset import Category, Dataset, Split, split_name
 from jaxdet.data.images import upright_size
 from jaxdet.data.readers import conventions
+from jaxdet.data.readers.folder import Folder
 from jaxdet.data.readers.tfds_builders import Examples, prepared
 from jaxdet.data.readers.tfds_index import indexed
 from jaxdet.data.record import Listed, Objects, make_records
@@ -50,6 +51,11 @@ def read(name: str) -> Dataset:
             raise UserError(f"tfds:{name}: {split}: an object has no label. Correct the builder.")
         splits[split_name(split)] = Split(make_records(images, objects), label_of_id)
     return Dataset(f"tfds:{name}", classes, splits)
+
+
+def prepared_under(folder: Folder) -> list[Path]:
+    homes = (file.parent for file in folder.annotations(".json") if file.name == "features.json")
+    return [home for home in homes if (home / "dataset_info.json").exists()]
 
 
 def _flattened(feature: Any, path: str = "") -> dict[str, Any]:

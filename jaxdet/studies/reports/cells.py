@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from jaxdet.studies.comparing.statistics import Estimate
-from jaxdet.studies.labels import printable
+from jaxdet.terminal import printable
 
 
 class Measured(NamedTuple):

@@ -16,6 +16,7 @@ from jaxdet.studies.comparing.comparison import Comparison
 from jaxdet.studies.comparing.curves import PERCENTAGES, MeanCurve, Points
 from jaxdet.studies.comparing.groups import Group
 from jaxdet.studies.reports.pictures import Chart, Picture
+from jaxdet.terminal import printable
 
 _AXES = {"steps": "steps", "epochs": "epochs", "seconds": "training time (s)"}
 _TITLES = {"instability": "matching instability (%)", "loss": "training loss"}
@@ -120,7 +121,7 @@ def _top(lines: list[_Line]) -> float:
 
 
 def _legend_entry(line: _Line) -> str:
-    label = labels.printable(line.group.label)
+    label = printable(line.group.label)
     if len(label) > _MAX_LABEL_LENGTH:
         label = f"{label[: _MAX_LABEL_LENGTH // 2]}…{label[-_MAX_LABEL_LENGTH // 2 + 1 :]}"
     if not line.group.finished:

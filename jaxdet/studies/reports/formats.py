@@ -6,8 +6,8 @@ import math
 import re
 from collections.abc import Sequence
 
-from jaxdet.studies.labels import printable
 from jaxdet.studies.reports.cells import Cell, Measured, Table
+from jaxdet.terminal import printable
 
 _FORMULA = re.compile(r"^(?=\s*[=+\-@])")
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])")

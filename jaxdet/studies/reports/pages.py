@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from jaxdet.studies.labels import printable
 from jaxdet.studies.reports.cells import Table
 from jaxdet.studies.reports.formats import escape_markdown, to_markdown
 from jaxdet.studies.reports.pictures import Chart
+from jaxdet.terminal import printable
 
 _TITLE = "Comparison of runs"
 _BANDS = "Lines are means over seeds, and bands are 95% confidence intervals for those means."
