@@ -13,6 +13,13 @@ jax.config.update("jax_default_matmul_precision", "highest")  # as the reference
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_disable_most_optimizations", True)  # halves the time spent compiling
 
+SLOWEST_FIRST = ["models", "weights", "training", "studies"]  # so that workers end together
+
+
+def pytest_collection_modifyitems(items):
+    rank = {folder: place for place, folder in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: rank.get(item.path.parent.name, len(rank)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache(tmp_path_factory):
