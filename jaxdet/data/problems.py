@@ -42,10 +42,7 @@ def find_problems(dataset: Dataset, all_images: bool) -> tuple[list[Problem], in
         _problem("unreadable_images", "images cannot be used", _faults(decoded)),
         *_box_problems(dataset),
         *_shared_images(dataset, sizes),
-        *(
-            Problem("left_out", f"{what} are left out", n, [])
-            for what, n in dataset.left_out.items()
-        ),
+        *(Problem("left_out", f"left out: {what}", n, []) for what, n in dataset.left_out.items()),
     ]
     return [problem for problem in problems if problem.count], len(decoded)
 
@@ -92,7 +89,7 @@ def _box_problems(dataset: Dataset) -> Iterator[Problem]:
 
 
 def _shared_images(dataset: Dataset, sizes: dict[str, int | None]) -> Iterator[Problem]:
-    """Files are the same if their bytes are. Few are read, since few are of equal length."""
+    """Files are the same if their bytes are. Those of one length and beginning are read whole."""
     members = {
         name: {_key(record.source): record for record in split.records}
         for name, split in dataset.splits.items()

@@ -14,6 +14,7 @@ HEADER = "file,class,x1,y1,x2,y2\n"
         "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,40,20,green,11,6,30,15",
         "filename,cell_type,xmin,xmax,ymin,ymax\na.jpg,green,11,30,6,15",
         "ImageID,Source,LabelName,Confidence,XMin,XMax,YMin,YMax\na,click,green,1,.25,.75,.25,.75",
+        "file,class,x1,y1,x2,y2,width,height\na.jpg,green,10,5,30,15,20,10",
         "image,label,x,y,width,height\nimages/a.jpg,green,10,5,20,10",
         "image,label,x0,y0,x1,y1\nD:\\set\\images\\A.JPG,green,10,5,30,15",
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\ngreen,10,5,20,10,a.jpg",

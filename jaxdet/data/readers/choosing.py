@@ -1,13 +1,13 @@
 """Choosing among several readings of one folder, which must agree on the images that they share."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from jaxdet.data.dataset import Dataset
-from jaxdet.data.record import Record
+from jaxdet.data.record import Record, Source
 from jaxdet.errors import UserError, some_of
 from jaxdet.terminal import note
 
@@ -16,13 +16,9 @@ _TOLERANCE = 2.0  # pixels: one for the origin, and one for rounding
 
 def choose(place: Path, readings: Mapping[str, Dataset]) -> Dataset:
     """Each reading's key is what a user would write to ask for it."""
-
-    def extent(key: str) -> tuple[int, int]:
-        return len(readings[key].splits), len(
-            {r.source for r in _records(readings[key]) if len(r.boxes)}
-        )
-
-    best, *others = sorted(readings, key=extent, reverse=True) if len(readings) > 1 else readings
+    best, *others = readings
+    if others:
+        best, *others = sorted(readings, key=lambda key: _extent(readings[key]), reverse=True)
     for other in others:
         differing, unread = _compare(readings[best], readings[other])
         if differing:
@@ -35,24 +31,22 @@ def choose(place: Path, readings: Mapping[str, Dataset]) -> Dataset:
     return readings[best]
 
 
+def _extent(dataset: Dataset) -> tuple[int, int]:
+    return len(dataset.splits), sum(len(r.boxes) > 0 for r in _by_source(dataset).values())
+
+
 def _compare(chosen: Dataset, other: Dataset) -> tuple[list[str], int]:
     """The images on which the two differ, and how many only the other has."""
-    namesakes = defaultdict(list)  # each export may have its own copy of an image
-    for record in _records(chosen):
-        namesakes[_stem(record)].append(record)
-    shared = {c.name.casefold() for c in chosen.classes} & {
-        c.name.casefold() for c in other.classes
-    }
-    numbers = {name: number for number, name in enumerate(shared)}
-    ours, theirs = (
-        np.array([numbers.get(c.name.casefold(), -1) for c in each.classes], int)
-        for each in (chosen, other)
-    )
+    records, namesakes = _by_source(chosen), defaultdict(list)
+    for record in records.values():
+        namesakes[_stem(record)].append(record)  # each export may have its own copy of an image
+    names = [[category.name.casefold() for category in each.classes] for each in (chosen, other)]
+    numbers = {name: number for number, name in enumerate(set(names[0]) & set(names[1]))}
+    ours, theirs = (np.array([numbers.get(name, -1) for name in own], int) for own in names)
     differing, unread = [], 0
-    for record in _records(other):
-        twins = namesakes.get(_stem(record), [])
-        unread += not twins and bool(len(record.boxes))
-        twins = [twin for twin in twins if twin.source == record.source] or twins
+    for source, record in _by_source(other).items():
+        twins = [records[source]] if source in records else namesakes[_stem(record)]
+        unread += not twins and len(record.boxes) > 0
         if twins and not any(_agree(twin, ours, record, theirs) for twin in twins):
             differing.append(record.file_name)
     return differing, unread
@@ -72,9 +66,8 @@ def _agree(a: Record, classes_a: np.ndarray, b: Record, classes_b: np.ndarray) -
     )
 
 
-def _records(dataset: Dataset) -> Iterator[Record]:
-    each = (record for split in dataset.splits.values() for record in split.records)
-    return iter({record.source: record for record in each}.values())
+def _by_source(dataset: Dataset) -> dict[Source, Record]:
+    return {record.source: record for split in dataset.splits.values() for record in split.records}
 
 
 def _stem(record: Record) -> str:

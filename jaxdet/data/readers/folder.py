@@ -20,7 +20,6 @@ _ANNOTATION_SUFFIXES = (
     *(".json", ".xml", ".yaml", ".yml", ".txt", ".csv", ".tsv"),
     *(".data", ".names", ".labels"),
 )
-_ANNOTATION_FOLDERS = ("annotations", "labels", "label_2")
 _SPLIT_WORDS = ("train", "trainval", "val", "test")
 
 
@@ -35,7 +34,7 @@ class Folder:
         self.given, self.kind, self.layout, self._needs_images = path, kind, layout, needs_images
         self._path = Path(os.path.normpath(path.absolute()))
         self.root = self._path if path.is_dir() else self._path.parent
-        if self.root.name.lower() in _ANNOTATION_FOLDERS:
+        if _holds_only_annotations(self.root):
             self.root = self.root.parent
         # A lone file may lie anywhere, above any number of folders.
         self._searched = needs_images or path.is_dir()
@@ -134,6 +133,12 @@ class Folder:
     def _folder_splits(self) -> dict[str, str | None]:
         homes = {image.rpartition(os.sep)[0] for image in self.images}
         return {home: self.split_of(Path(home)) for home in homes}
+
+
+def _holds_only_annotations(folder: Path) -> bool:
+    if folder.name.lower() in ("labels", "label_2"):
+        return not files_under(folder, IMAGE_SUFFIXES)
+    return folder.name.lower() == "annotations"
 
 
 def _key(parts: list[str]) -> str:

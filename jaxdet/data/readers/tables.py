@@ -8,7 +8,6 @@ import numpy as np
 from jaxdet.data.dataset import Dataset, split_name
 from jaxdet.data.readers import conventions
 from jaxdet.data.readers.choosing import choose
-from jaxdet.data.readers.files import blaming
 from jaxdet.data.readers.folder import Folder
 from jaxdet.data.readers.pages import Named, Page, assemble
 from jaxdet.data.readers.table import Table, parse
@@ -16,6 +15,7 @@ from jaxdet.errors import UserError
 from jaxdet.terminal import note
 
 _MAX_FRACTION = 1.1
+_STRAY_SHARE = 0.02  # of boxes, which may leave their image by mistake
 
 Splits = dict[str, dict[Path, Page]]
 
@@ -72,13 +72,36 @@ def _images(splits: Splits) -> set[Path]:
 
 def _complement(reading: Splits, more: Splits) -> bool:
     are_other_splits = "" not in more and not reading.keys() & more.keys()
-    return are_other_splits or not _images(reading) & _images(more)
+    repeats = (image in pages for image in _images(more) for pages in reading.values())
+    return are_other_splits or not any(repeats)
 
 
 def _splits(folder: Folder, table: Table) -> Splits:
-    """The split is "" where nothing names it."""
-    columns, of_file = table.columns, folder.split_of(table.path)
-    declared = table.numbers(columns.image_size, 2) if columns.image_size else None
+    values = table.numbers(table.columns.box, 4)
+    splits, pages = _pages(folder, table, _declared_sizes(table, values))
+    (filled,) = np.nonzero(~np.isnan(values[:, 0]))
+    boxes = _boxes(folder, table, values[filled], [pages[index] for index in filled])
+    names, difficult = table.class_names(), table.texts("difficult")
+    for index, box in zip(filled.tolist(), boxes.tolist(), strict=True):
+        if not names[index]:
+            raise UserError(f"{table.path}, line {table.lines[index]}: the box has no class.")
+        is_difficult = difficult[index].lower() in ("1", "true", "yes")
+        pages[index].objects.append(Named(names[index], box, is_difficult))
+    return splits
+
+
+def _declared_sizes(table: Table, values: np.ndarray) -> np.ndarray:
+    """Each row's image size, or 0. Some tables list the box's own sizes beside its corners."""
+    if not table.columns.image_size:
+        return np.zeros((len(values), 2), int)
+    sizes = np.nan_to_num(table.numbers(table.columns.image_size, 2)).round().astype(int)
+    sides = values[:, 2:] - values[:, :2] if table.columns.layout else values[:, 2:]
+    return sizes * (abs(sizes[:, ::-1] - sides) > 1.5).any()
+
+
+def _pages(folder: Folder, table: Table, sizes: np.ndarray) -> tuple[Splits, list[Page]]:
+    """Empty pages by split, which is "" where nothing names it, and each row's page."""
+    of_file = folder.split_of(table.path)
     splits: Splits = defaultdict(dict)
     by_name: dict[tuple[str, str], Page] = {}
     pages = []
@@ -88,25 +111,12 @@ def _splits(folder: Folder, table: Table) -> Splits:
             if not name:
                 raise UserError(f"{table.path}, line {table.lines[index]}: it names no image.")
             image = folder.find_image(name, table.path, split) or folder.root / name
-            size = folder.size_of(image)
-            if declared is not None and (declared[index] > 0).all():
-                size = tuple(declared[index].round().astype(int).tolist())
+            size = tuple(sizes[index].tolist()) if sizes[index].min() > 0 else folder.size_of(image)
             if not split and image.is_relative_to(folder.root):
                 split = folder.split_of(image.parent)
             by_name[key] = splits[split or ""].setdefault(image, Page(image, size, []))
         pages.append(by_name[key])
-
-    values = table.numbers(columns.box, 4)
-    (filled,) = np.nonzero(~np.isnan(values[:, 0]))
-    boxes = _boxes(folder, table, values[filled], [pages[index] for index in filled])
-    names, difficult = table.class_names(), table.texts("difficult")
-    for index, box in zip(filled.tolist(), boxes.tolist(), strict=True):
-        if not names[index]:
-            with blaming(table.path, f", line {table.lines[index]}"):
-                raise ValueError("the box has no class")
-        is_difficult = difficult[index].lower() in ("1", "true", "yes")
-        pages[index].objects.append(Named(names[index], box, is_difficult))
-    return splits
+    return splits, pages
 
 
 def _boxes(folder: Folder, table: Table, values: np.ndarray, pages: list[Page]) -> np.ndarray:
@@ -121,10 +131,9 @@ def _boxes(folder: Folder, table: Table, values: np.ndarray, pages: list[Page]) 
         return conventions.from_cxcywh(values)
     boxes = conventions.from_either(values, sizes, columns.layout or folder.layout, table.path)
     if columns.layout == "xywh" and columns.names[columns.box[0]] == "x" and not folder.layout:
-        misfits = conventions.share_misfitting(boxes, sizes)
-        if misfits > 0.02 and not conventions.share_misfitting(
-            conventions.from_cxcywh(values), sizes
-        ):
+        centred = conventions.from_cxcywh(values)
+        misfits, if_centred = (conventions.share_misfitting(b, sizes) for b in (boxes, centred))
+        if misfits > _STRAY_SHARE and not if_centred:
             raise UserError(
                 f"{table.path}: the boxes fit their images better if x and y are centres. If they "
                 "are, name the columns cx and cy; if they are corners, put xywh: before the path."

@@ -51,7 +51,8 @@ def _prepare(name: str) -> Any:
         raise UserError(
             f"tfds:{name} is not prepared under TFDS_DATA_DIR (by default ~/tensorflow_datasets). "
             "Preparing it needs TensorFlow, once and in any environment:\n"
-            "  pip install tensorflow tensorflow-datasets importlib-resources apache-beam mlcroissant\n"
+            "  pip install tensorflow tensorflow-datasets importlib-resources "
+            "apache-beam mlcroissant\n"
             f"  {_PREPARE.format(name)}"
         )
     builder = tfds.builder(name, file_format="array_record")
