@@ -118,7 +118,7 @@ def test_bccd_is_learnt_from_each_format(form, real_data, tmp_path, tfds_folder,
     monkeypatch.setenv("TFDS_DATA_DIR", str(tfds_folder))
     data = bccd_forms(real_data / "bccd_voc", tmp_path)[form]
     open_dataset(data)  # prepares the builder, which the command does not know
-    command("train", "fcos", "--data", data, "--out", tmp_path / "run", "steps=200")
+    command("train", "fcos", "--data", data, "--out", tmp_path / "run", "steps=300")
     scores = evaluate(tmp_path / "run", real_data / "bccd_voc/BCCD")
     print(f"{form}: AP {100 * scores['AP']:.1f}")
     assert scores["AP"] > 0.35

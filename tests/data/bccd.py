@@ -1,10 +1,13 @@
 """BCCD as VOC, as CSV, as converted COCO and through TFDS."""
 
 from collections import defaultdict
+from itertools import count
 
 from jaxdet.data import open_dataset, write_coco
 from tests.data.builders import catalogue_features, define, voc_example
 from tests.data.fixtures import write
+
+_BUILDERS = count()
 
 
 def bccd_forms(original, scratch):
@@ -20,11 +23,12 @@ def bccd_forms(original, scratch):
             objects[file].append((name, x1, y1, x2, y2, False))
         examples[split] = [voc_example(images / file, o, 640, 480) for file, o in objects.items()]
     (scratch / "csv/images").symlink_to(images)
-    define("bccd", catalogue_features("voc", ["Platelets", "RBC", "WBC"]), examples)
+    builder = f"bccd_{next(_BUILDERS)}"  # a name can be registered only once
+    define(builder, catalogue_features("voc", ["Platelets", "RBC", "WBC"]), examples)
     write_coco(open_dataset(original / "BCCD"), scratch / "coco")
     return {
         "voc": original / "BCCD",
         "csv": scratch / "csv",
         "coco": scratch / "coco",
-        "tfds": "tfds:bccd",
+        "tfds": f"tfds:{builder}",
     }
