@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 from jaxtyping import UInt8
@@ -43,9 +42,10 @@ def read_pixels(source: ImageLike, reduction: int = 1) -> Pixels:
     import cv2  # slow to import
 
     if isinstance(source, str | os.PathLike | bytes):
-        with _opened(source) as image:
+        with _blaming(source):
+            encoded = source if isinstance(source, bytes) else _bytes_of(source)
+            image = Image.open(io.BytesIO(encoded))
             if image.format == "JPEG" and image.mode != "CMYK" and _orientation(image) == 1:
-                encoded = source if isinstance(source, bytes) else Path(source).read_bytes()
                 reduced = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{reduction}", 0)
                 flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | reduced
                 if (pixels := cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)) is not None:
@@ -77,12 +77,26 @@ def _orientation(image: Image.Image) -> int:
     return Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
 
 
+def _bytes_of(path: str | os.PathLike[str]) -> bytes:
+    """In few system calls: after each one, a thread waits for its turn in Python."""
+    with io.FileIO(path) as file:
+        return file.readall()
+
+
 @contextmanager
 def _opened(source: str | os.PathLike[str] | bytes) -> Iterator[Image.Image]:
+    with (
+        _blaming(source),
+        Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image,
+    ):
+        yield image
+
+
+@contextmanager
+def _blaming(source: str | os.PathLike[str] | bytes) -> Iterator[None]:
     name = f"{len(source)} bytes" if isinstance(source, bytes) else source
     try:
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-            yield image
+        yield
     except FileNotFoundError:
         raise UserError(f"{name}: no such image. Check the path, or restore the file.") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:

@@ -1,8 +1,9 @@
 """The endless stream of training batches."""
 
 import math
+import weakref
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Loader:
     repeat_threshold: float | None = None
     progress_at: Callable[[int], float] = lambda step: 0.0
     workers: int | None = None
+    _spare: list[memoryview] = field(default_factory=list, init=False)
 
     def batches(self, first_step: int = 0) -> Generator[Batch, None, None]:
         import cv2
@@ -80,7 +82,7 @@ class Loader:
 
     def _painted(self, rows: Sequence[tuple[int, Scene]]) -> Batch:
         indices, scenes = zip(*rows, strict=True)
-        pixels = np.zeros((len(rows), *self.samples.largest_canvas, 3), np.uint8)
+        pixels = self._blank((len(rows), *self.samples.largest_canvas, 3))
         for scene, canvas in zip(scenes, pixels, strict=True):
             paint(scene, canvas)
         slots = slots_for(most_objects(self.augment, self.samples.most_objects))
@@ -88,3 +90,14 @@ class Loader:
             slots *= 2
         arrays: Any = pixels, np.array([scene.size for scene in scenes], np.int32)
         return Batch(Images(*arrays), to_targets(scenes, slots), np.array(indices))
+
+    def _blank(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Reuses the memory of batches that nothing refers to, since fresh pages are slow."""
+        try:
+            memory = self._spare.pop()
+        except IndexError:
+            memory = np.empty(math.prod(shape), np.uint8).data
+        owner = np.frombuffer(memory, np.uint8)
+        weakref.finalize(owner, self._spare.append, memory)
+        owner.fill(0)
+        return owner.reshape(shape)

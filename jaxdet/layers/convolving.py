@@ -18,7 +18,9 @@ Gradients = tuple[list[Maps], Kernel]
 def convolve(maps: list[Maps], kernel: Kernel, stride: int) -> list[Maps]:
     """Pads both sides equally. Flax's SAME does not at stride 2, which shifts ported weights."""
     if len(kernel) == 1:
-        return [_at_each_cell(x[:, ::stride, ::stride], kernel[0, 0]) for x in maps]
+        if stride > 1:  # XLA's GPU compiler can abort when it fuses this slice into the product
+            maps = lax.optimization_barrier([x[:, ::stride, ::stride] for x in maps])
+        return [_at_each_cell(x, kernel[0, 0]) for x in maps]
     return _convolve(maps, kernel, stride)
 
 

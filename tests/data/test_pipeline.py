@@ -74,6 +74,13 @@ def test_batches_do_not_depend_on_the_number_of_workers(coco_folder):
         assert len({batch.targets.valid.shape for batch in alone}) == 1
 
 
+def test_a_batchs_memory_is_not_reused_while_any_part_of_it_is_held(coco_folder):
+    records = open_dataset(coco_folder).splits["train"].records
+    stream = Loader(Samples(records, Sizing(32)), AUGMENT, 4, 0).batches()
+    parts = [batch.images.pixels[1:] for batch in islice(stream, 0, 30, 3)]
+    assert_trees_close(parts, [batch.images.pixels[1:] for batch in batches(records, 30)[::3]])
+
+
 def test_augmentation_is_switched_off_for_the_last_steps():
     records, augment = blank_records(((32, 32), [0])), [data.Until(data.MixUp(1), progress=0.75)]
     stream = batches(records, 8, augment=augment, progress_at=lambda step: step / 8)
