@@ -22,9 +22,13 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def compilation_cache(tmp_path_factory):
-    """Tests share compilations with each other, and none with the user's own runs."""
-    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("xla")))
+def compilation_cache(tmp_path_factory, worker_id):
+    """Tests and workers share compilations with each other, and none with the user's own runs."""
+    own = tmp_path_factory.getbasetemp()
+    jax.config.update(
+        "jax_compilation_cache_dir", str((own if worker_id == "master" else own.parent) / "xla")
+    )
+    jax.config.update("jax_compilation_cache_max_size", 2**30)  # a limit turns on locking
 
 
 @pytest.fixture

@@ -41,10 +41,12 @@ def wide_images(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("model", "optimizer"), CASES.values(), ids=CASES)
-def test_off_centre_boxes_are_learned_where_they_are(
-    model, optimizer, wide_images, tmp_path, use_devices
-):
+@pytest.mark.parametrize(
+    "case",
+    ["fcos", *(pytest.param(name, marks=pytest.mark.long) for name in ("two-stage", "fcos-set"))],
+)
+def test_off_centre_boxes_are_learned_where_they_are(case, wide_images, tmp_path, use_devices):
+    model, optimizer = CASES[case]
     use_devices(1)
     settings = {"image_size": 192, "augment": (), "batch_size": 4, "steps": 250, "evaluations": 1}
     run = jaxdet.train(

@@ -70,6 +70,8 @@ def test_a_killed_sweep_resumes_with_nothing_lost(study_file, trained_run, tmp_p
         "JAX_NUM_CPU_DEVICES": "2",
         "JAX_DISABLE_MOST_OPTIMIZATIONS": "1",
         "JAX_COMPILATION_CACHE_DIR": jax.config.jax_compilation_cache_dir,
+        "JAX_COMPILATION_CACHE_MAX_SIZE": str(jax.config.jax_compilation_cache_max_size),
+        "JAX_DEFAULT_MATMUL_PRECISION": "highest",
     }
     command = [sys.executable, "-m", "jaxdet", "sweep", file, "--out", out]
     killed = subprocess.run(command, env=environment, cwd=Path(__file__).parents[2])
