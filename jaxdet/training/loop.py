@@ -76,14 +76,15 @@ def _train(
     with closing(batches), progress_bar() as bar:
         task = bar.add_task(monitor.status, total=1)
         while clock.position.progress < 1:
-            images, targets, indices = monitor.wait_for(batches)
+            waiting = Stopwatch(time.monotonic())
+            images, targets, indices = next(batches)
+            waited = waiting.seconds
             factor = optimizer.schedule(clock.schedule_progress)
             now = scalars._replace(step=np.int32(clock.position.step), schedule=np.float32(factor))
             state, report = step(state, devices.repeat(now), *devices.split((images, targets)))
             evaluation_due = clock.tick()
-            monitor.add(
-                Dispatched(report, clock.position, optimizer.learning_rate * factor, indices)
-            )
+            rate = optimizer.learning_rate * factor
+            monitor.add(Dispatched(report, clock.position, rate, indices, waited))
             bar.update(task, description=monitor.status, completed=clock.position.progress)
 
             if evaluation_due:

@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxdet import parallel
 from jaxdet.data import Record
-from jaxdet.data.loader import Batch
 from jaxdet.errors import DivergenceError, some_of
 from jaxdet.run_folder import Run
 from jaxdet.terminal import note
@@ -33,6 +32,7 @@ class Dispatched(NamedTuple):
     position: Position
     learning_rate: float
     indices: np.ndarray
+    data_seconds: float
 
 
 class Monitor:
@@ -48,12 +48,6 @@ class Monitor:
         self._step_seconds: list[float] = []
         self._data_seconds: list[float] = []
         self.status = "compiling"
-
-    def wait_for(self, batches: Iterator[Batch]) -> Batch:
-        start = time.perf_counter()
-        batch = next(batches)
-        self._data_seconds.append(time.perf_counter() - start)
-        return batch
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -86,6 +80,7 @@ class Monitor:
         before, self._last_read = self._last_read, self._watch.seconds
         if before is not None:  # the first step is mostly compilation
             self._step_seconds.append(self._last_read - before)
+            self._data_seconds.append(step.data_seconds)
         self._skipped_in_a_row = 0 if applied else self._skipped_in_a_row + 1
         if applied:
             self._since_last_line.append(values)
@@ -105,14 +100,13 @@ class Monitor:
         extras = {"learning_rate": step.learning_rate, "skipped": self._skipped}
         if self._step_seconds:
             extras["step_seconds"] = round(float(np.mean(self._step_seconds)), 6)
-        if self._data_seconds:
             extras["data_seconds"] = round(float(np.mean(self._data_seconds)), 6)
-            self._data_seconds = []
         self._run.log(self._stamp(step.position) | means | extras)
         self.status = f"step {step.position.step}  loss {means.get('loss', math.nan):.3f}"
         if self._skipped:
             self.status += f"  ({self._skipped} non-finite steps skipped)"
-        self._since_last_line, self._step_seconds, self._skipped = [], [], 0
+        self._since_last_line, self._skipped = [], 0
+        self._step_seconds, self._data_seconds = [], []
 
     def _stamp(self, position: Position) -> dict[str, Any]:
         epoch = position.step * self._experiment.batch_size / len(self._records)

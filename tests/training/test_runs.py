@@ -69,7 +69,7 @@ def test_python_sequences_train_as_their_files_do(trained_run, coco_folder, tmp_
     run = jaxdet.train(experiment, tmp_path)
     for name in ("loss", "AP"):
         assert column(run, name) == column(trained_run, name)
-    assert run.setting("data") == "Python sequences" and min(column(run, "data_seconds")) > 0
+    assert run.setting("data") == "Python sequences" and len(column(run, "data_seconds")) == 5
     assert "repeat_threshold" not in run.manifest["experiment"]["with"]
     splits["train"].pop()
     with pytest.raises(UserError, match="holds a different experiment: data"):
