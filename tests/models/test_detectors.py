@@ -33,7 +33,15 @@ MODELS = {
 }
 
 
-@pytest.fixture(scope="module", params=MODELS.values(), ids=MODELS)
+LONG = {"deformable": pytest.mark.long}  # its parity test is on a padded batch too
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        pytest.param(model, id=name, marks=LONG.get(name, ())) for name, model in MODELS.items()
+    ],
+)
 def model_and_variables(request):
     """No weight is left at zero, where it would hide a fault."""
     rng, variables = np.random.default_rng(0), variables_of(request.param)
