@@ -1,5 +1,6 @@
 """Running transforms in turn: ours on scenes, and users' functions on painted samples."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -40,11 +41,11 @@ class Context(NamedTuple):
     another: Callable[[Rng], Scene]  # a random image, after the transforms before this one
 
 
-class BuiltIn:
+class BuiltIn(ABC):
     """A transform that needs no pixels."""
 
-    def apply(self, scene: Scene, rng: Rng, context: Context) -> Scene:
-        raise NotImplementedError
+    @abstractmethod
+    def apply(self, scene: Scene, rng: Rng, context: Context) -> Scene: ...
 
     def most_objects(self, before: int) -> int:
         """A bound on the objects that it leaves, from which target slots are sized."""
