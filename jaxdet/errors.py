@@ -12,6 +12,10 @@ class DivergenceError(RuntimeError):
     """Training kept producing non-finite numbers."""
 
 
+class ResourceError(RuntimeError):
+    """Training ran out of memory or of room on the disk."""
+
+
 def choices(wanted: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: its nearest match, and what there is to choose from."""
     names = list(known)

@@ -1,6 +1,6 @@
 """Data parallelism. This is the only module that knows `jax.pmap`; one device takes the same path.
 
-Everything that a mapped function takes or returns has a leading device axis.
+Everything that a mapped function takes or returns has a leading axis of this process's devices.
 """
 
 from collections.abc import Callable
@@ -15,22 +15,26 @@ from jaxdet import machine
 
 T = TypeVar("T")
 
-_AXIS = "devices"
+AXIS = "devices"
 
 
 @dataclass(frozen=True)
 class Devices:
+    """This process's devices. They work with as many on each of the other `processes`."""
+
     members: tuple[Any, ...]
+    processes: int = 1
 
     @classmethod
     def all(cls) -> "Devices":
         return cls(tuple(jax.local_devices()))
 
     @classmethod
-    def sharing(cls, batch_size: int) -> "Devices":
-        """As many devices as can take equal shares of a batch."""
-        available = cls.all().members
-        return cls(available[: max(n for n in range(1, len(available) + 1) if batch_size % n == 0)])
+    def sharing(cls, images: int, processes: int = 1) -> "Devices":
+        """As many devices as can take equal shares of the images."""
+        own, available = images // processes, cls.all().members
+        count = max(n for n in range(1, len(available) + 1) if own % n == 0)
+        return cls(available[:count], processes)
 
     def __len__(self) -> int:
         return len(self.members)
@@ -39,13 +43,19 @@ class Devices:
     def platform(self) -> str:
         return self.members[0].platform
 
+    @property
+    def alone(self) -> "Devices":
+        return Devices(self.members)
+
     def describe(self) -> str:
         if self.platform != "cpu":
-            return f"{len(self)} x {self.members[0].device_kind}"
-        return f"{machine.cores()}-core CPU"
+            return f"{len(self) * self.processes} x {self.members[0].device_kind}"
+        return f"{self.processes} x " * (self.processes > 1) + f"{machine.cores()}-core CPU"
 
     def map(self, function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callable[..., T]:
-        return jax.pmap(function, _AXIS, devices=self.members, donate_argnums=donate)
+        everyones = [d for p in range(self.processes) for d in jax.local_devices(p)[: len(self)]]
+        devices = self.members if self.processes == 1 else everyones
+        return jax.pmap(function, AXIS, devices=devices, donate_argnums=donate)
 
     def split(self, batch: T) -> T:
         return jax.tree.map(lambda rows: rows.reshape(len(self), -1, *rows.shape[1:]), batch)
@@ -54,14 +64,20 @@ class Devices:
         """The same values for each device, still on the host."""
         return jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], len(self), axis=0), tree)
 
+    def send(self, shards: T) -> T:
+        """Starts moving each device's part to it."""
+        mesh = jax.sharding.Mesh(np.array(self.members), (AXIS,))
+        return jax.device_put(shards, jax.NamedSharding(mesh, jax.P(AXIS)))
+
     def replicate(self, tree: T) -> T:
         """The same values on each device."""
-        mesh = jax.sharding.Mesh(np.array(self.members), (_AXIS,))
-        return jax.device_put(self.repeat(tree), jax.NamedSharding(mesh, jax.P(_AXIS)))
+        return jax.tree.map(lambda leaf: self.send(self.repeat(leaf)), tree)
 
 
 def one_copy(replicated: T) -> T:
-    return jax.tree.map(lambda leaf: np.array(leaf.addressable_data(0))[0, ...], replicated)
+    """On the host, and safe from a later donation."""
+    first = jax.tree.map(lambda leaf: leaf.addressable_data(0), replicated)
+    return jax.tree.map(lambda leaf: np.array(leaf)[0, ...], jax.copy_to_host_async(first))
 
 
 def join(shards: T) -> T:
@@ -70,9 +86,13 @@ def join(shards: T) -> T:
 
 
 def total(tree: T) -> T:
-    """Inside a mapped function, the sum over devices."""
-    return jax.lax.psum(tree, _AXIS)
+    """Inside a mapped function, the sum over the devices of all processes."""
+    return jax.lax.psum(tree, AXIS)
+
+
+def mean(tree: T) -> T:
+    return jax.lax.pmean(tree, AXIS)
 
 
 def device_index() -> Int[Array, ""]:
-    return jax.lax.axis_index(_AXIS)
+    return jax.lax.axis_index(AXIS)

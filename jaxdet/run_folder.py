@@ -15,9 +15,11 @@ import filelock
 from jaxdet import config
 from jaxdet.data import Category
 from jaxdet.data.readers.files import read_json
-from jaxdet.errors import UserError, some_of
+from jaxdet.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+_READABLE = range(1, FORMAT + 1)
+LENGTHS = ("steps", "epochs", "minutes")
 TRIAL_FILE = "trial.json"  # what a sweep notes in the folder
 _LOCK, _DRAFT = ".lock", ".run.json.draft"
 
@@ -41,19 +43,33 @@ class Run:
     def checkpoint_folder(self) -> Path:
         return self.path / "checkpoints"
 
+    @property
+    def tensorboard_folder(self) -> Path:
+        return self.path / "tensorboard"
+
     @cached_property
     def manifest(self) -> dict[str, Any]:
         manifest = read_json(self.manifest_file)
-        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        if not isinstance(manifest, dict) or manifest.get("format") not in _READABLE:
             raise UserError(
-                f"{self.manifest_file} is not in run format {FORMAT}. If a newer jaxdet wrote it, "
-                "upgrade; otherwise choose another folder."
+                f"{self.manifest_file} is not in a run format up to {FORMAT}. If a newer jaxdet "
+                "wrote it, upgrade; otherwise choose another folder."
             )
         return manifest
 
     @property
     def classes(self) -> tuple[Category, ...]:
         return tuple(Category(**entry) for entry in self.manifest["classes"])
+
+    @property
+    def extensions(self) -> list[tuple[int, str, float]]:
+        """Each step at which the run was made longer, with the unit and the length before."""
+        return [
+            (amendment["step"], unit, length)
+            for amendment in self.manifest.get("amendments", [])
+            for unit, length in amendment["before"].items()
+            if unit in LENGTHS
+        ]
 
     @property
     def has_results(self) -> bool:
@@ -77,22 +93,37 @@ class Run:
             ) from None
         return [line for line in lines if line is not None]
 
+    def validations(self) -> list[dict[str, Any]]:
+        return [line for line in self.metrics() if "AP" in line]
+
     def log(self, line: dict[str, Any]) -> None:
         with self.metrics_file.open("a") as file:
             file.write(json.dumps(line, allow_nan=False) + "\n")
 
-    def rewind_metrics(self, step: int) -> None:
-        """Drops the lines after `step`, which a resumed run writes again."""
-        lines = self._metric_lines()
-        early = takewhile(lambda line: not line.strip() or json.loads(line)["step"] <= step, lines)
+    def rewind_metrics(self, step: int, awaits_evaluation: bool) -> None:
+        """Drops the lines that a run which resumes after `step` writes again."""
+
+        def is_early(text: bytes) -> bool:
+            line = json.loads(text) if text.strip() else {"step": 0}
+            return line["step"] + (awaits_evaluation and "AP" in line) <= step
+
+        self.metrics()  # names any damaged line
+        early = takewhile(is_early, self._metric_lines())
         kept = b"".join(early)
         with self.metrics_file.open("ab") as file:
             file.truncate(len(kept))
             file.write(b"\n" * kept.endswith(b"}"))
 
+    def write_manifest(self, manifest: dict[str, Any]) -> None:
+        with (self.path / _DRAFT).open("w") as draft:
+            print(json.dumps(manifest, indent=1), file=draft, flush=True)
+            os.fsync(draft.fileno())
+        (self.path / _DRAFT).replace(self.manifest_file)
+        vars(self).pop("manifest", None)
+
     @contextmanager
     def claim(self, manifest: dict[str, Any]) -> Iterator[None]:
-        """Takes the folder for this experiment, unless it holds or is held by anything else."""
+        """Locks the folder. Unless it has results already, it becomes this experiment's."""
         self._refuse_foreign_files()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -104,13 +135,8 @@ class Run:
         except OSError as error:
             raise UserError(f"{self.path}: {error.strerror}. Choose another --out.") from None
         with lock:
-            if self.has_results:
-                self._refuse_other_experiment(manifest)
-            else:
-                draft = self.path / _DRAFT
-                draft.write_text(json.dumps(manifest, indent=1) + "\n")
-                draft.replace(self.manifest_file)
-                vars(self).pop("manifest", None)
+            if not self.has_results:
+                self.write_manifest(manifest)
             yield
 
     def _metric_lines(self) -> list[bytes]:
@@ -123,14 +149,3 @@ class Run:
             return
         if {entry.name for entry in self.path.glob("*")} - {_LOCK, _DRAFT, TRIAL_FILE}:
             raise UserError(f"{self.path} holds files, and no run. Choose a new or empty --out.")
-
-    def _refuse_other_experiment(self, new: dict[str, Any]) -> None:
-        def settings(manifest: dict[str, Any]) -> dict[str, Any]:
-            # The same data may be reached by another path.
-            return manifest["experiment"]["with"] | {"data": manifest["data"]["fingerprint"]}
-
-        if changes := list(config.differences(settings(self.manifest), settings(new))):
-            raise UserError(
-                f"{self.path} holds a different experiment: {some_of(changes)}. "
-                "Choose another --out, or repeat the first command to resume it."
-            )

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 # Flax variables: nested dicts of arrays, by collection and then by module.
 Variables = dict[str, Any]
+# In a training step, a layer may update the first collection. The second repeats its frozen params.
+STATISTICS, FROZEN = "batch_stats", "frozen"
 
 # The lowest score of a detection that is shown, unless the user asks otherwise.
 DEFAULT_THRESHOLD = 0.5

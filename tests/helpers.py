@@ -63,6 +63,7 @@ def tiny_experiment(data):
         steps=6,
         evaluations=2,
         log_every=1,
+        checkpoints=1,
     )
 
 

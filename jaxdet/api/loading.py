@@ -8,7 +8,7 @@ from typing import Any
 
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from jaxdet import runtime, weights
+from jaxdet import precision, runtime, weights
 from jaxdet.api.experiments import ExperimentLike, load_experiment
 from jaxdet.config import override, require
 from jaxdet.data import Sizing
@@ -17,8 +17,9 @@ from jaxdet.errors import UserError
 from jaxdet.inference import Predictor
 from jaxdet.structures import Variables
 from jaxdet.training import Run
+from jaxdet.training.checkpoints import Checkpoints
 
-_CHANGEABLE = ("model.decode", "image_size", "short_side")
+_CHANGEABLE = ("model.decode", "image_size", "short_side", "precision")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Settings:
     model: Detector
     image_size: int
     short_side: int | None
+    precision: str = precision.FULL
+
+    def __post_init__(self) -> None:
+        precision.check(self.precision)
 
 
 def load(
@@ -38,7 +43,7 @@ def load(
     """Opens a run folder at its best checkpoint, or a published detector by hub id or folder.
 
     Loading runs no code from the folder, so a model with custom parts needs its `experiment`.
-    `overrides` may change `model.decode`, `image_size` and `short_side`.
+    `overrides` may change `model.decode`, `image_size`, `short_side` and `precision`.
     """
     runtime.configure()
     for path in overrides or {}:
@@ -60,7 +65,7 @@ def load(
         variables, classes = unflatten_dict(found.variables, sep="/"), found.classes
     settings = override(settings, overrides or {})
     sizing = Sizing(settings.image_size, settings.short_side)
-    return Predictor(settings.model, variables, classes, sizing, trained_on)
+    return Predictor(settings.model, variables, classes, sizing, trained_on, settings.precision)
 
 
 def starting_weights(source: str) -> weights.Pretrained:
@@ -72,7 +77,4 @@ def starting_weights(source: str) -> weights.Pretrained:
 
 
 def _best_variables(run: Run) -> Variables:
-    from jaxdet.training.checkpoints import Checkpoints  # Orbax is slow to import
-
-    with Checkpoints(run.checkpoint_folder) as checkpoints:
-        return checkpoints.best()
+    return Checkpoints(run.checkpoint_folder).best()

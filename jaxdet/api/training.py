@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from jaxdet import config, parallel, runtime, weights
+from jaxdet import config, hosts, parallel, runtime, weights
 from jaxdet.api.experiments import ExperimentLike, load_experiment
 from jaxdet.api.loading import starting_weights
 from jaxdet.config import Structure, require
@@ -16,8 +16,9 @@ from jaxdet.structures import Variables
 from jaxdet.training import Experiment, Run
 from jaxdet.training.clock import Stopwatch
 from jaxdet.training.data import TrainingData
-from jaxdet.training.monitor import Observer
+from jaxdet.training.job import Job, Observer
 from jaxdet.training.programs import Programs
+from jaxdet.training.step import Execution
 
 _KEPT_SOURCES, _KEPT_MODELS = 4, 8
 
@@ -27,19 +28,21 @@ def train(
 ) -> Run:
     """Trains into the folder `out`, or resumes there if it holds this same experiment.
 
-    `minutes` counts from `started`, a `time.monotonic()` that defaults to now.
+    `minutes` counts from `started`, a `time.monotonic()` that defaults to now. Processes that
+    a cluster's launcher started together all make this call, and train the one run.
     """
     stopwatch = Stopwatch(time.monotonic() if started is None else started)
     run = Run(Path(out).expanduser())
-    Trainer().train(load_experiment(experiment), run, stopwatch)
+    Trainer(hosts.join()).train(load_experiment(experiment), run, stopwatch)
     return run
 
 
 class Trainer:
     """Trains one experiment after another, and keeps recent data, weights and compilations."""
 
-    def __init__(self) -> None:
+    def __init__(self, together: hosts.Hosts | None = None) -> None:
         runtime.configure()
+        self._hosts = together or hosts.Hosts()
         self._data = lru_cache(_KEPT_SOURCES)(lambda source: TrainingData(open_dataset(source)))
         self._pretrained = lru_cache(_KEPT_SOURCES)(lambda name: name and starting_weights(name))
         self._initialiser = lru_cache(_KEPT_MODELS)(self._new_initialiser)
@@ -66,10 +69,10 @@ class Trainer:
         stopwatch: Stopwatch,
         observe: Observer | None = None,
     ) -> None:
-        from jaxdet.training.loop import Job, fit  # Orbax is slow to import
+        from jaxdet.training.fitting import fit  # tensorboardX is slow to import
 
         plan, data = self.prepare(experiment)
-        model, devices = Structure.of(plan.model), parallel.Devices.sharing(plan.batch_size)
+        model, devices = Structure.of(plan.model), self._devices(plan)
 
         def initial_variables() -> Variables:
             with stopwatch.paused():
@@ -77,8 +80,18 @@ class Trainer:
             initialise = self._initialiser(model, data.classes, plan.weights)
             return initialise(plan.seed, config.scalars(plan.model))
 
-        programs = self._programs(model, Structure.of(plan.optimizer), devices)
-        fit(Job(plan, data, programs, initial_variables), run, stopwatch, observe)
+        execution = Execution.of(plan, devices.members[0])
+        programs = self._programs(model, Structure.of(plan.optimizer), execution, devices)
+        fit(Job(plan, data, programs, self._hosts, initial_variables, observe), run, stopwatch)
+
+    def _devices(self, plan: Experiment) -> parallel.Devices:
+        at_once, processes = plan.batch_size // plan.accumulate, self._hosts.count
+        require(
+            at_once % processes == 0,
+            f"{processes} processes cannot share {at_once} images equally. "
+            f"Make batch_size a multiple of {processes * plan.accumulate}.",
+        )
+        return parallel.Devices.sharing(at_once, processes)
 
     def _new_initialiser(
         self, model: Structure[Detector], classes: tuple[Category, ...], source: str | None

@@ -1,12 +1,16 @@
 """ResNet v1.5, as in torchvision and timm: a bottleneck strides in its 3x3 convolution."""
 
+from collections.abc import Callable
+from functools import partial
+
 import flax.linen as nn
 
 from jaxdet.backbones.base import Backbone
-from jaxdet.config import part
+from jaxdet.config import optional, part
 from jaxdet.layers.convolution import Activation, ConvNorm
 from jaxdet.layers.features import FeatureMap
-from jaxdet.layers.norms import FrozenBatchNorm
+from jaxdet.layers.norms import BatchNorm, FrozenBatchNorm
+from jaxdet.remat import recomputable
 from jaxdet.structures import Images
 
 
@@ -14,8 +18,10 @@ class Block(nn.Module):
     width: int
     stride: int
     bottleneck: bool
+    conv: Callable[..., ConvNorm]
 
     @nn.compact
+    @recomputable
     def __call__(self, x: FeatureMap) -> FeatureMap:
         if self.bottleneck:
             plan = [(self.width, 1, 1), (self.width, 3, self.stride), (4 * self.width, 1, 1)]
@@ -24,35 +30,41 @@ class Block(nn.Module):
         y = x
         for index, (features, size, stride) in enumerate(plan, 1):
             activation = nn.relu if index < len(plan) else None
-            y = _conv(features, size, stride, activation, name=f"conv{index}")(y)
+            y = self.conv(features, size, stride, activation, name=f"conv{index}")(y)
         if self.stride > 1 or x.values.shape[-1] != features:
-            x = _conv(features, 1, self.stride, None, name="shortcut")(x)
+            x = self.conv(features, 1, self.stride, None, name="shortcut")(x)
         return y.with_values(nn.relu(x.values + y.values))
 
 
 @part
 class ResNet(Backbone):
-    """One feature map a stage, at strides 4, 8, 16 and 32."""
+    """One feature map a stage, at strides 4, 8, 16 and 32. With no `norm`, BatchNorm is frozen."""
 
     depths: tuple[int, ...] = (3, 4, 6, 3)
     widths: tuple[int, ...] = (64, 128, 256, 512)
     bottleneck: bool = True
+    norm: BatchNorm | None = optional()
 
     @nn.compact
     def __call__(self, images: Images) -> list[FeatureMap]:
-        x = _conv(self.widths[0], 7, 2, nn.relu, name="stem")(FeatureMap.of(images))
+        conv = partial(_conv, self.norm or FrozenBatchNorm(parent=None))
+        x = conv(self.widths[0], 7, 2, nn.relu, name="stem")(FeatureMap.of(images))
         x = x.with_values(nn.max_pool(x.masked, (3, 3), (2, 2), ((1, 1), (1, 1))), stride=2)
         stages = []
         for stage, (depth, width) in enumerate(zip(self.depths, self.widths, strict=True), 1):
             for index in range(depth):
                 stride = 2 if stage > 1 and index == 0 else 1
-                x = Block(width, stride, self.bottleneck, name=f"stage{stage}_{index}")(x)
+                x = Block(width, stride, self.bottleneck, conv, name=f"stage{stage}_{index}")(x)
             stages.append(x)
         return stages
 
 
-def _conv(features: int, size: int, stride: int, activation: Activation, name: str) -> ConvNorm:
-    return ConvNorm(features, size, stride, FrozenBatchNorm(parent=None), activation, name=name)
+def _conv(
+    norm: nn.Module, features: int, size: int, stride: int, activation: Activation, name: str
+) -> ConvNorm:
+    return ConvNorm(
+        features, size, stride, norm.copy(parent=None, name=None), activation, name=name
+    )
 
 
 @part

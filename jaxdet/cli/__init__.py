@@ -1,15 +1,30 @@
 """The `jaxdet` command: argument parsing and printing only."""
 
+import os
 import sys
+import threading
 
 from jaxdet.cli.commands import app
-from jaxdet.errors import DivergenceError, UserError
+from jaxdet.errors import DivergenceError, ResourceError, UserError
+
+_SECONDS_TO_WAIT_FOR_PEERS = 10
 
 
 def main(arguments: list[str] | None = None) -> None:
+    facts: dict[str, bool] = {}
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(arguments, prog_name="jaxdet")
-    except (UserError, DivergenceError) as error:
+        app(arguments, prog_name="jaxdet", obj=facts)
+    except (UserError, DivergenceError, ResourceError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
+    finally:
+        if facts.get("has_peers") and (status := getattr(sys.exception(), "code", 1)):
+            _leave_soon(status)
+
+
+def _leave_soon(status: int) -> None:
+    """JAX waits minutes for the other processes to exit too, while they may wait for this one."""
+    timer = threading.Timer(_SECONDS_TO_WAIT_FOR_PEERS, os._exit, [status])
+    timer.daemon = True
+    timer.start()

@@ -31,12 +31,17 @@ AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothin
 ExperimentFile = Annotated[Path | None, Option(help="The file that defines a run's custom parts.")]
 Changes = Annotated[
     list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="Change model.decode, image_size or short_side."),
+    Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change model.decode, image_size, short_side or precision.",
+    ),
 ]
 
 
 @app.command()
 def train(
+    context: typer.Context,
     experiment: Annotated[str, Argument(help="A Python file or a recipe's name.")],
     overrides: Overrides = None,
     data: Annotated[str | None, Option(help=_DATA_HELP)] = None,
@@ -44,12 +49,16 @@ def train(
 ) -> None:
     """Train an experiment, or resume it."""
     started = time.monotonic()
+    from jaxdet import hosts
     from jaxdet.api.experiments import blaming, load_experiment
 
+    together = hosts.join()  # before the experiment file can compute anything
+    context.obj["has_peers"] = together.count > 1
     plan = load_experiment(experiment).override(_changes(overrides, data))
     with blaming(experiment):
         run = jaxdet.train(plan, out or Path("runs", Path(experiment).stem), started=started)
-    printing.print_run(run)
+    if together.is_leader:
+        printing.print_run(run)
 
 
 @app.command()

@@ -96,8 +96,7 @@ def print_predictions(names: Sequence[str], predictions: Sequence[Prediction]) -
 
 
 def print_run(run: Run) -> None:
-    validations = [line for line in run.metrics() if "AP" in line]
-    best = max(reversed(validations), key=lambda line: line["AP"] or 0)
+    best = max(reversed(run.validations()), key=lambda line: line["AP"] or 0)
     print(f"Best: AP {_points(best['AP'])}, AP50 {_points(best['AP50'])} at step {best['step']}.")
     print(f"See {run.path / 'curves.png'} and {run.path / 'detections.png'}.")
 

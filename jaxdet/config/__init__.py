@@ -13,6 +13,7 @@ from jaxdet.config.tree import (
     require_positive,
     scalar,
     scalars,
+    unstored,
 )
 
 __all__ = [
@@ -31,4 +32,5 @@ __all__ = [
     "require_positive",
     "scalar",
     "scalars",
+    "unstored",
 ]

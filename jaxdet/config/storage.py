@@ -30,7 +30,8 @@ def describe(node: Any) -> Any:
         return {"mapping": [[describe(key), describe(value)] for key, value in node.items()]}
     settings = children(node) if is_record(node) else getattr(node, "keywords", {})
     for field in dataclasses.fields(node) if is_record(node) else ():
-        if field.metadata.get("optional") and settings[field.name] is None:
+        is_unchanged = field.metadata.get("optional") and settings[field.name] == field.default
+        if is_unchanged or field.metadata.get("unstored"):
             del settings[field.name]
     return _identity(node) | {"with": {key: describe(value) for key, value in settings.items()}}
 

@@ -29,9 +29,14 @@ def scalar(default: float) -> Any:
     return dataclasses.field(default=default, metadata={"scalar": True})
 
 
-def optional() -> Any:
-    """A field that is stored only when it is set, so that runs from before it still match."""
-    return dataclasses.field(default=None, metadata={"optional": True})
+def optional(default: Any = None, *, scalar: bool = False) -> Any:
+    """A field that is stored only when it is changed, so that runs from before it still match."""
+    return dataclasses.field(default=default, metadata={"optional": True, "scalar": scalar})
+
+
+def unstored(default: Any) -> Any:
+    """A field that cannot change a run's result, and is no part of its identity."""
+    return dataclasses.field(default=default, metadata={"unstored": True})
 
 
 def require(condition: bool, message: str) -> None:
@@ -86,7 +91,7 @@ def scalars(root: Any) -> dict[str, float]:
         for path, node in walk(root)
         if is_record(node)
         for field in dataclasses.fields(node)
-        if field.metadata.get("scalar")
+        if field.metadata.get("scalar") and getattr(node, field.name) is not None
     }
 
 

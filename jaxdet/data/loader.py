@@ -4,11 +4,13 @@ import math
 import weakref
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxdet import machine
+from jaxdet.config import require
 from jaxdet.data.batching import slots_for, to_targets
 from jaxdet.data.samples import Samples
 from jaxdet.data.sampling import Repeats
@@ -20,6 +22,10 @@ from jaxdet.structures import Images, Targets
 _ROUNDS = 10**9  # grain cannot slice an infinite dataset in batches of one
 _MAX_WORKERS = 16
 _PREFETCH_BYTES = 2**31
+_UNKNOWN_GROWTH = (
+    "A transform added boxes, and several processes must know how many in advance. "
+    "Give it a bound, as in `my_transform.most_objects = lambda before: 2 * before`."
+)
 
 
 class Batch(NamedTuple):
@@ -41,7 +47,10 @@ class Loader:
     workers: int | None = None
     _spare: list[memoryview] = field(default_factory=list, init=False)
 
-    def batches(self, first_step: int = 0) -> Generator[Batch, None, None]:
+    def batches(
+        self, first_step: int = 0, share: int = 0, shares: int = 1
+    ) -> Generator[Batch, None, None]:
+        """Of each batch, one of `shares` equal runs of rows. No other image is read."""
         import cv2
         import grain  # slow to import, and only training needs it
 
@@ -57,8 +66,9 @@ class Loader:
         ).tolist()
         places = grain.MapDataset.range(len(repeats)).shuffle(order_seed).repeat(_ROUNDS)
         scenes = places.map_with_index(draw).random_map(self._augmented, seed=augment_seed)
-        batches = scenes.batch(self.batch_size, batch_fn=self._painted)[first_step:]
-        workers = self.workers or self._affordable_workers()
+        rows, painted = self.batch_size // shares, partial(self._painted, may_grow=shares == 1)
+        batches = scenes.batch(rows, batch_fn=painted)[first_step * shares + share :: shares]
+        workers = self.workers or self._affordable_workers(rows)
         options = grain.ReadOptions(num_threads=workers, prefetch_buffer_size=workers + 2)
         stream = iter(batches.to_iter_dataset(options))
         try:
@@ -66,8 +76,8 @@ class Loader:
         finally:
             stream.close()
 
-    def _affordable_workers(self) -> int:
-        batch_bytes = 3 * self.batch_size * math.prod(self.samples.largest_canvas)
+    def _affordable_workers(self, rows: int) -> int:
+        batch_bytes = 3 * rows * math.prod(self.samples.largest_canvas)
         return max(1, min(machine.cores(), _MAX_WORKERS, _PREFETCH_BYTES // batch_bytes))
 
     def _augmented(self, drawn: tuple[int, int], rng: Rng) -> tuple[int, Scene]:
@@ -80,13 +90,14 @@ class Loader:
     def _any_scene(self, rng: Rng) -> Scene:
         return self.samples.scene(int(rng.integers(len(self.samples))))
 
-    def _painted(self, rows: Sequence[tuple[int, Scene]]) -> Batch:
+    def _painted(self, rows: Sequence[tuple[int, Scene]], may_grow: bool) -> Batch:
         indices, scenes = zip(*rows, strict=True)
         pixels = self._blank((len(rows), *self.samples.largest_canvas, 3))
         for scene, canvas in zip(scenes, pixels, strict=True):
             paint(scene, canvas)
         slots = slots_for(most_objects(self.augment, self.samples.most_objects))
         while slots < max(len(scene.boxes) for scene in scenes):  # a user's function added boxes
+            require(may_grow, _UNKNOWN_GROWTH)
             slots *= 2
         arrays: Any = pixels, np.array([scene.size for scene in scenes], np.int32)
         return Batch(Images(*arrays), to_targets(scenes, slots), np.array(indices))

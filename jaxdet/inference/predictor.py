@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from flax import errors
 from PIL import Image
 
-from jaxdet import parallel
+from jaxdet import parallel, precision
 from jaxdet.data import Category, DataLike, Record, Sizing, open_dataset
 from jaxdet.data.batching import to_images
 from jaxdet.data.images import ImageLike, read_image
@@ -31,15 +32,18 @@ class Predictor:
         classes: tuple[Category, ...],
         sizing: Sizing,
         trained_on: str | None = None,
+        products: str = precision.FULL,
     ) -> None:
         """`trained_on` is the fingerprint of the dataset that the weights were fitted to."""
         self.model, self.variables, self.classes, self.sizing = model, variables, classes, sizing
         self._trained_on = trained_on
         self._devices = parallel.Devices.all()
-        detect = self._devices.map(
-            lambda weights, images: model.apply(weights, images, method="detect")
-        )
-        self._detect = partial(detect, self._devices.replicate(variables))
+
+        def detect(weights: Variables, images: Images) -> Any:
+            with precision.products_in(precision.resolve(products, self._devices.members[0])):
+                return model.apply(weights, images, method="detect")
+
+        self._detect = partial(self._devices.map(detect), self._devices.replicate(variables))
 
     def predict(
         self, images: ImageLike | Iterable[ImageLike], threshold: float = DEFAULT_THRESHOLD

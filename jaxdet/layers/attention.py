@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 from jaxdet import ops
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.tokens import Tokens, Vectors
+from jaxdet.precision import exact, lowered
 
 
 class Attention(nn.Module):
@@ -24,11 +25,12 @@ class Attention(nn.Module):
             return Linear(width, name=name)(x).reshape(batch, -1, self.heads, depth).swapaxes(1, 2)
 
         query = project("query", queries.content + queries.positions) * depth**-0.5
-        logits = query @ project("key", keys.content + keys.positions).mT
+        key = project("key", keys.content + keys.positions)
+        logits = jnp.matmul(lowered(query), lowered(key).mT, preferred_element_type=query.dtype)
         if keys.valid is not None:
             logits = jnp.where(keys.valid[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
         weights = nn.Dropout(self.dropout, deterministic=not train)(jax.nn.softmax(logits))
-        mixed = weights @ project("value", keys.content)
+        mixed = lowered(weights) @ lowered(project("value", keys.content))
         return Linear(width, name="output")(mixed.swapaxes(1, 2).reshape(batch, -1, width))
 
 
@@ -46,7 +48,8 @@ class DeformableAttention(nn.Module):
         x, zeros = queries.content + queries.positions, nn.initializers.zeros
 
         spokes = _spokes(*samples).ravel()
-        offsets = Linear(len(spokes), zeros, spokes, name="offsets")(x)
+        with exact():
+            offsets = Linear(len(spokes), zeros, spokes, name="offsets")(x)
         logits = Linear(len(spokes) // 2, zeros, name="weights")(x)
         weights = jax.nn.softmax(logits.reshape(batch, count, self.heads, -1))
 

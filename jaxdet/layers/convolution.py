@@ -7,6 +7,8 @@ from jax.typing import ArrayLike
 
 from jaxdet.layers.convolving import Maps, convolve
 from jaxdet.layers.features import FeatureMap
+from jaxdet.layers.norms import BatchNorm
+from jaxdet.precision import lowered
 
 Activation = Callable[[Maps], Maps] | None
 
@@ -42,14 +44,16 @@ class ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: FeatureMap) -> FeatureMap:
-        y = _apply_kernel(self, nn.initializers.he_uniform(), [x])[0].map(self.norm)
-        return y.map(self.activation) if self.activation else y
+        y = _apply_kernel(self, nn.initializers.he_uniform(), [x])[0]
+        y = self.norm(y) if isinstance(self.norm, BatchNorm) else y.map(self.norm)
+        return (y.map(self.activation) if self.activation else y).map(lowered)
 
 
 def _apply_kernel(
     layer: Conv | ConvNorm, init: nn.initializers.Initializer, levels: list[FeatureMap]
 ) -> list[FeatureMap]:
     shape = (layer.size, layer.size, levels[0].values.shape[-1], layer.features)
-    inputs = [x.masked if layer.size > 1 else x.values for x in levels]
-    outputs = convolve(inputs, layer.param("kernel", init, shape), layer.stride)
+    kernel = lowered(layer.param("kernel", init, shape))
+    inputs = [(x.masked if layer.size > 1 else x.values).astype(kernel.dtype) for x in levels]
+    outputs = convolve(inputs, kernel, layer.stride)
     return [x.with_values(y, layer.stride) for x, y in zip(levels, outputs, strict=True)]

@@ -1,7 +1,9 @@
 """Convolution with PyTorch's padding, by the method that is fastest for its shape and platform."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -85,20 +87,26 @@ def cpu_method(maps: list[Maps], kernel: Kernel, stride: int) -> Native | winogr
 
 @partial(jax.jit, static_argnums=2)  # so that layers of one shape are traced once
 def _forward(maps: list[Maps], kernel: Kernel, stride: int) -> list[Maps]:
-    cpu, default = cpu_method(maps, kernel, stride), Native(stride)
-    return lax.platform_dependent(maps, kernel, cpu=cpu.convolve, default=default.convolve)
+    cpu = partial(_in_float32, cpu_method(maps, kernel, stride).convolve)
+    return lax.platform_dependent(maps, kernel, cpu=cpu, default=Native(stride).convolve)
 
 
 @partial(jax.jit, static_argnums=0)
 def _backward(stride: int, inputs: tuple[list[Maps], Kernel], by_output: list[Maps]) -> Gradients:
-    cpu, default = cpu_method(*inputs, stride), Native(stride)
-    return lax.platform_dependent(*inputs, by_output, cpu=cpu.gradients, default=default.gradients)
+    cpu = partial(_in_float32, cpu_method(*inputs, stride).gradients)
+    return lax.platform_dependent(*inputs, by_output, cpu=cpu, default=Native(stride).gradients)
 
 
 _convolve = jax.custom_vjp(_forward, nondiff_argnums=(2,))
 _convolve.defvjp(
     lambda maps, kernel, stride: (_forward(maps, kernel, stride), (maps, kernel)), _backward
 )
+
+
+def _in_float32(method: Callable[..., Any], maps: list[Maps], *more: Any) -> Any:
+    """The CPU's methods have intermediate sums, which bfloat16 would ruin."""
+    wide = jax.tree.map(lambda x: x.astype(jnp.promote_types(x.dtype, "float32")), (maps, *more))
+    return jax.tree.map(lambda x: x.astype(maps[0].dtype), method(*wide))
 
 
 def _at_each_cell(x: Maps, matrix: Float[Array, "inputs outputs"]) -> Maps:

@@ -4,6 +4,8 @@ import flax.linen as nn
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jaxdet.precision import lowered
+
 
 class Linear(nn.Module):
     """A dense layer as one two-dimensional matrix product, which is XLA's fastest on CPUs."""
@@ -16,7 +18,8 @@ class Linear(nn.Module):
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... features"]:
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
-        return (x.reshape(-1, x.shape[-1]) @ kernel + bias).reshape(*x.shape[:-1], -1)
+        rows = lowered(x).reshape(-1, x.shape[-1])
+        return (rows @ lowered(kernel) + bias).reshape(*x.shape[:-1], -1)
 
 
 class Mlp(nn.Module):

@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxdet.config import part
+from jaxdet import parallel
+from jaxdet.config import part, require
 from jaxdet.layers.features import FeatureMap
+from jaxdet.structures import FROZEN, STATISTICS
 
 EPSILON = 1e-5
 _GROUPS = 32
@@ -29,6 +31,43 @@ class FrozenBatchNorm(nn.Module):
 
         gain = constant("scale", 1) * jax.lax.rsqrt(constant("variance", 1) + EPSILON)
         return x * gain + (constant("bias", 0) - constant("mean", 0) * gain)
+
+
+@part
+class BatchNorm(nn.Module):
+    """In training, over the unpadded images of all devices. `momentum` is the batch's share.
+
+    Where its parameters are frozen, its running statistics are too.
+    """
+
+    momentum: float = 0.1
+
+    def __post_init__(self) -> None:
+        require(0 < self.momentum <= 1, f"momentum is a share up to 1, not {self.momentum}.")
+        super().__post_init__()
+
+    @nn.compact
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        channels = x.values.shape[-1:]
+        scale = self.param("scale", nn.initializers.ones, channels)
+        bias = self.param("bias", nn.initializers.zeros, channels)
+        running_mean = self.variable(STATISTICS, "mean", jnp.zeros, channels)
+        running_variance = self.variable(STATISTICS, "variance", jnp.ones, channels)
+        mean, variance, values = running_mean.value, running_variance.value, x.values.astype(float)
+
+        is_held = self.is_initializing() or self.has_variable(FROZEN, "scale")
+        if self.is_mutable_collection(STATISTICS) and not is_held:
+            count = parallel.total(x.sizes.prod(-1).sum(dtype=float))
+
+            def over_batch(values: Float[Array, "batch h w c"]) -> Float[Array, " c"]:
+                return parallel.total(x.with_values(values).masked.sum((0, 1, 2))) / count
+
+            mean = over_batch(values)
+            variance = over_batch((values - mean) ** 2)
+            unbiased = variance * count / (count - 1).clip(min=1)
+            running_mean.value += self.momentum * (mean - running_mean.value)
+            running_variance.value += self.momentum * (unbiased - running_variance.value)
+        return x.with_values((values - mean) * (scale * jax.lax.rsqrt(variance + EPSILON)) + bias)
 
 
 @part

@@ -7,6 +7,7 @@ from jaxdet.layers.attention import Attention, DeformableAttention
 from jaxdet.layers.dense import Mlp
 from jaxdet.layers.norms import LayerNorm
 from jaxdet.layers.tokens import Tokens, Vectors
+from jaxdet.remat import recomputable
 
 
 def check_sizes(width: int, heads: int, dropout: float) -> None:
@@ -27,6 +28,7 @@ class TransformerLayer(nn.Module):
     points: int = 4
 
     @nn.compact
+    @recomputable
     def __call__(self, tokens: Tokens, memory: Tokens | None = None, *, train: bool) -> Tokens:
         def add(name: str, tokens: Tokens, update: Vectors) -> Tokens:
             update = nn.Dropout(self.dropout, deterministic=not train)(update)

@@ -55,8 +55,12 @@ def score(
     layers: Predictions,
     targets: Targets,
     assignment: Int[Array, "layers batch queries"],
+    to_count: Int[Array, "layers batch queries"] | None = None,
 ) -> Losses:
-    """Sums each term over layers. `assignment` is each query's target, or -1."""
+    """Sums each term over layers. `assignment` is each query's target, or -1.
+
+    Normalisers come from `to_count`, if there is such another assignment that gives the same.
+    """
 
     def look_up(target: Int[Array, " queries"], own: Targets) -> Targets:
         return Targets(own.boxes[target], own.labels[target], target >= 0)
@@ -64,6 +68,8 @@ def score(
     assigned, scored = each_image(look_up)(assignment, targets), {}
     for term in terms:
         total, count = jax.vmap(jax.vmap(term))(layers, assigned)
+        if to_count is not None:
+            _, count = jax.vmap(jax.vmap(term))(layers, each_image(look_up)(to_count, targets))
         scored[name_of(term)] = Term(total.sum(), count.sum() / len(count), weight_of(term))
     last = jax.tree.map(itemgetter(-1), assigned)
     matched_iou = Term(*per_object(ops.iou(layers.boxes[-1], last.boxes), last))

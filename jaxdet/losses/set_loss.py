@@ -17,6 +17,8 @@ from jaxdet.matching import CostTerm, Match, Matcher, Predictions
 from jaxdet.structures import Losses, Targets
 
 _LAST_RESORT = 1e4
+_COMPLETE_MATCHERS = (matching.hungarian, matching.auction, matching.greedy)
+_COUNTING_TERMS = (CrossEntropyLoss, FocalLoss, L1Loss, OverlapLoss)
 
 
 @part
@@ -68,12 +70,27 @@ class SetLoss:
         match = self._match(layers, targets)
         invert = partial(_target_of_each_query, queries=layers.boxes.shape[-2])
         assignment = jax.vmap(jax.vmap(invert))(match.query)
-        losses = scoring.score(self.losses, layers, targets, assignment)
+        losses = scoring.score(
+            self.losses, layers, targets, assignment, self._to_count(layers, targets)
+        )
         return losses._replace(ok=match.ok.all(), matches=match.query[-1])
 
     def match(self, layers: Predictions, targets: Targets, sizes: Int[Array, "batch 2"]) -> Match:
         """The assignment that the loss uses, as [layers, batch, targets]."""
         return self._match(*_relative(layers, targets, sizes))
+
+    def _to_count(
+        self, layers: Predictions, targets: Targets
+    ) -> Int[Array, "layers batch queries"] | None:
+        """As many pairs as the match has, where no normaliser depends on which ones they are.
+
+        Gradient accumulation needs every normaliser in advance, and can then skip the network.
+        """
+        is_complete = getattr(self.matcher, "func", self.matcher) in _COMPLETE_MATCHERS
+        if not (is_complete and all(type(term) in _COUNTING_TERMS for term in self.losses)):
+            return None
+        valid = jnp.ones(layers.boxes.shape[:-1], bool) if layers.valid is None else layers.valid
+        return jnp.where(valid & (valid.cumsum(-1) <= targets.valid.sum(-1, keepdims=True)), 0, -1)
 
     def _match(self, layers: Predictions, targets: Targets) -> Match:
         def total_cost(predictions: Predictions, own: Targets) -> Array:

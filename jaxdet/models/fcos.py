@@ -18,6 +18,8 @@ from jaxdet.losses.scoring import as_needed
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, Nms, TopK
 from jaxdet.models.heads import RARE
+from jaxdet.precision import exact
+from jaxdet.remat import recomputable
 from jaxdet.structures import Detections, Images, Losses, Targets
 
 _NEAR_ZERO = nn.initializers.normal(0.01)
@@ -29,6 +31,7 @@ class Tower(nn.Module):
     depth: int
 
     @nn.compact
+    @recomputable
     def __call__(self, levels: list[FeatureMap]) -> list[FeatureMap]:
         for index in range(self.depth):
             conv = Conv(levels[0].values.shape[-1], 3, 1, _NEAR_ZERO, name=f"conv{index}")
@@ -45,13 +48,15 @@ class FcosHead(nn.Module):
 
     @nn.compact
     def __call__(self, levels: list[FeatureMap]) -> Predictions:
-        def branch(name: str, last: Conv) -> Float[Array, "batch locations outputs"]:
-            tower = Tower(self.depth, name=f"{name}_tower")
-            return join_levels([x.values for x in last.shared(tower(levels))])
+        def read(last: Conv, tower: list[FeatureMap]) -> Float[Array, "batch locations outputs"]:
+            return join_levels([x.values for x in last.shared(tower)])
 
         classifier = Conv(self.num_classes, 3, 1, _NEAR_ZERO, RARE, name="classifier")
         regressor = Conv(len(_INITIAL_BOX), 3, 1, _NEAR_ZERO, _INITIAL_BOX, name="box")
-        logits, raw = branch("class", classifier), branch("box", regressor)
+        logits = read(classifier, Tower(self.depth, name="class_tower")(levels))
+        box_tower = Tower(self.depth, name="box_tower")(levels)
+        with exact():
+            raw = read(regressor, box_tower)
         valid = join_levels([x.valid for x in levels])
         return Predictions(raw[..., :4], logits, valid=valid, quality=raw[..., 4:])
 

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float
 
 from jaxdet.layers.dense import Linear, Mlp
 from jaxdet.matching import Predictions
+from jaxdet.precision import exact
 
 Vectors = Float[Array, "... queries width"]
 
@@ -27,6 +28,7 @@ class Heads(nn.Module):
     initial_box: tuple[float, ...] | None = None
 
     @nn.compact
+    @exact()
     def __call__(self, x: Vectors) -> Predictions:
         boxes = raw_boxes(x, self.initial_box)
         if self.background:
@@ -35,6 +37,7 @@ class Heads(nn.Module):
         return Predictions(boxes, Linear(self.num_classes, SMALL, RARE, name="classifier")(x))
 
 
+@exact()
 def raw_boxes(x: Vectors, initial: tuple[float, ...] | None) -> Float[Array, "... queries 4"]:
     """Adds a box head to the calling module."""
     kernel, bias = (nn.initializers.zeros, initial) if initial else (SMALL, 0)

@@ -1,69 +1,136 @@
-"""Orbax checkpoints. The latest and the best are kept."""
+"""A folder of checkpoints, named by step. The latest and the best are kept.
 
+A checkpoint gets its name, and loses it, by a rename, so one with a name is whole. It is saved
+before it is evaluated, and scored afterwards.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from orbax.checkpoint import v1 as ocp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
 
+from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError
 from jaxdet.structures import Variables
-from jaxdet.training.clock import Position
-from jaxdet.training.state import State
+from jaxdet.training import format1
+from jaxdet.training.state import Stored
+
+_WEIGHTS, _TRAINING = "weights.safetensors", "training.safetensors"
+_NOTES, _SCORE = "notes.json", "score.json"
+_DRAFT, _DISCARDED = ".draft", ".discarded"
 
 
+@dataclass(frozen=True)
 class Checkpoints:
-    def __init__(self, folder: Path, writing: bool = False) -> None:
-        keep = ocp.training.preservation_policies
-        best = keep.BestN(get_metric_fn=_rank, n=1, keep_checkpoints_without_metrics=False)
-        self._folder = folder.absolute()
-        self._store = ocp.training.Checkpointer(
-            self._folder,
-            preservation_policy=keep.AnyPreservationPolicy([keep.LatestN(1), best]),
-            cleanup_tmp_directories=writing,
-        )
+    folder: Path
 
-    def __enter__(self) -> "Checkpoints":
-        return self
+    @property
+    def steps(self) -> list[int]:
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
-    def __exit__(self, *_: object) -> None:
-        self._store.close()
+    def save(self, step: int, items: Stored, notes: dict[str, Any]) -> None:
+        draft = self.folder / _DRAFT
+        try:
+            draft.mkdir(parents=True)
+            (draft / _NOTES).write_text(json.dumps(notes))
+            _save_tree(items["variables"], draft / _WEIGHTS)
+            _save_tree(items | {"variables": {}}, draft / _TRAINING)
+            flush_to_disk(*draft.iterdir(), draft)
+            draft.rename(self._path(step))
+            flush_to_disk(self.folder)
+        finally:
+            self.tidy()
 
-    def save(self, state: State, position: Position, ap: float | None) -> None:
-        """`ap` is None for weights that were not evaluated."""
-        items = {"variables": state.variables, "optimizer": state.moments}
-        metrics = None if ap is None else {"AP": ap, "step": position.step}
-        self._store.save_checkpointables(
-            position.step, items, force=True, metrics=metrics, custom_metadata=position._asdict()
-        )
+    def score(self, step: int, ap: float) -> None:
+        draft = self._path(step) / _DRAFT
+        draft.write_text(json.dumps({"AP": ap}))
+        flush_to_disk(draft)
+        draft.replace(self._path(step) / _SCORE)
+        flush_to_disk(self._path(step))
+        self.tidy()
 
-    def position(self) -> Position:
-        """Where the latest checkpoint was made, or the start."""
-        if self._store.latest is None:
-            return Position()
-        stored: Any = self._store.checkpointables_metadata().custom_metadata
-        return Position(**stored)
+    def ap(self, step: int) -> float | None:
+        files = (self._path(step) / name for name in (_SCORE, format1.SCORE))
+        return next((read_json(file)["AP"] for file in files if file.exists()), None)
 
-    def latest(self) -> tuple[Variables, dict[str, Any]]:
-        items = self._load(None, "variables", "optimizer")
-        return items["variables"], items["optimizer"]
+    def tidy(self) -> None:
+        """Only for the process that holds the run."""
+        for pattern in (_DRAFT, _DISCARDED, format1.DRAFTS):
+            for leftover in list(self.folder.glob(pattern)):
+                shutil.rmtree(leftover)
+        for step in self.steps[:-1]:
+            if step != self._best_step():
+                shutil.rmtree(self._path(step).rename(self.folder / _DISCARDED))
+
+    def notes(self) -> dict[str, Any]:
+        """What was saved beside the latest checkpoint, or nothing."""
+        if not self.steps:
+            return {}
+        with self._opened(self.steps[-1]) as path:
+            return format1.notes(path) if format1.wrote(path) else read_json(path / _NOTES)
+
+    def latest(self) -> Stored:
+        with self._opened(self.steps[-1]) as path:
+            if format1.wrote(path):
+                return format1.items(path, "variables", "optimizer")
+            return {"variables": _load_tree(path / _WEIGHTS)} | _load_tree(path / _TRAINING)
 
     def best(self) -> Variables:
         """The weights of the highest validation AP, or the latest if none was evaluated."""
-        if self._store.latest is None:
-            raise UserError(f"{self._folder} holds no checkpoint yet. Let the run train further.")
-        scored = [entry for entry in self._store.checkpoints if entry.metrics]
-        step = max(scored, key=lambda entry: _rank(entry.metrics)).step if scored else None
-        return self._load(step, "variables")["variables"]
-
-    def _load(self, step: int | None, *items: str) -> dict[str, Any]:
+        if not self.steps:
+            raise UserError(f"{self.folder} holds no checkpoint yet. Let the run train further.")
+        step = self._best_step()
         try:
-            return self._store.load_checkpointables(step, dict.fromkeys(items))
-        except (OSError, ValueError, KeyError) as error:
+            with self._opened(step) as path:
+                if format1.wrote(path):
+                    return format1.items(path, "variables")["variables"]
+                return _load_tree(path / _WEIGHTS)
+        except UserError:
+            if step in self.steps:
+                raise
+            return self.best()  # the run is still training, and has replaced it
+
+    def _best_step(self) -> int:
+        ranks = [(ap, step) for step in self.steps if (ap := self.ap(step)) is not None]
+        return max(ranks)[1] if ranks else self.steps[-1]
+
+    def _path(self, step: int) -> Path:
+        return self.folder / str(step)
+
+    @contextmanager
+    def _opened(self, step: int) -> Iterator[Path]:
+        try:
+            yield self._path(step)
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
             raise UserError(
-                f"{self._folder}: a checkpoint is damaged ({str(error)[:200]}). "
-                "Restore it from a copy."
+                f"{self._path(step)}: the checkpoint is damaged ({str(error)[:200]}). "
+                "Restore it from a copy, or delete it to fall back on any other."
             ) from error
 
 
-def _rank(metrics: Any) -> tuple[float, int]:
-    return metrics["AP"], metrics["step"]
+def flush_to_disk(*paths: Path) -> None:
+    """So that they outlive the machine's power. Windows cannot open a folder."""
+    for path in paths if os.name == "posix" else ():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _save_tree(tree: dict[str, Any], file: Path) -> None:
+    save_file({k: np.asarray(x, order="C") for k, x in flatten_dict(tree, sep="/").items()}, file)
+    shutil.copymode(file.with_name(_NOTES), file)  # safetensors ignores the umask
+
+
+def _load_tree(file: Path) -> dict[str, Any]:
+    return unflatten_dict(load_file(file), sep="/")

@@ -1,18 +1,22 @@
-"""How far a run has come, and when it stops to be evaluated."""
+"""How far a run has come, and when it stops to be saved or evaluated.
+
+A clock reads no time itself. All processes tell theirs the leader's, and so decide alike.
+"""
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from jaxdet.training.experiment import Experiment
 
 _EVALUATIONS = 5
 _MIN_STEPS_BETWEEN_EVALUATIONS = 100
 _MAX_SHARE_FOR_A_PAUSE = 0.15  # of the time left
-_CLOSING_SECONDS = 5.0  # for the pictures, and for Python to exit
+_CLOSING_SECONDS = 5.0  # for the last checkpoint and pictures, and for Python to exit
 
 
 class Position(NamedTuple):
@@ -21,6 +25,11 @@ class Position(NamedTuple):
     step: int = 0
     progress: float = 0.0
     seconds: float = 0.0
+
+
+class Due(NamedTuple):
+    evaluation: bool
+    checkpoint: bool
 
 
 @dataclass
@@ -40,93 +49,88 @@ class Stopwatch:
         self.origin += self.seconds - before
 
 
-class Clock(Protocol):
-    @property
-    def position(self) -> Position: ...
+class Clock(ABC):
+    def __init__(self, evaluations: int, checkpoints: int, start: Position) -> None:
+        self._evaluations, self._checkpoints = evaluations, checkpoints
+        self.step, self.progress, self.seconds = start
+        self._pause = 0.0
 
     @property
-    def schedule_progress(self) -> float:
-        """The progress at the middle of the coming step."""
+    def position(self) -> Position:
+        return Position(self.step, self.progress, self.seconds)
 
-    def progress_before(self, step: int) -> float:
+    @abstractmethod
+    def progress_before(self, step: float) -> float:
         """The share of the run that is done when a coming step begins, as far as it is known."""
 
-    def tick(self) -> bool:
-        """Counts a step, and says whether an evaluation is due."""
+    @abstractmethod
+    def tick(self) -> Due:
+        """Counts a step."""
 
-    def evaluated(self) -> None:
-        """Marks the end of the pause that an evaluation and its checkpoint took."""
+    def set_time(self, seconds: float, step_seconds: float) -> None:
+        self.seconds = seconds
+
+    def evaluated(self, seconds: float) -> None:
+        """Marks the end of the pause that began when the time was last set."""
+        self._pause, self.seconds = seconds - self.seconds, seconds
 
 
-def make_clock(experiment: Experiment, images: int, start: Position, command: Stopwatch) -> Clock:
-    watch = Stopwatch(command.origin - start.seconds)
+def make_clock(experiment: Experiment, images: int, start: Position) -> Clock:
+    evaluations = experiment.evaluations or _EVALUATIONS * (experiment.patience or 0)
     if experiment.minutes:
         # An earlier evaluation shows how much time the last one needs.
-        evaluations = max(2, experiment.evaluations or _EVALUATIONS)
-        return TimeClock(60 * experiment.minutes, evaluations, start, watch)
+        evaluations = max(2, evaluations or _EVALUATIONS)
+        return TimeClock(60 * experiment.minutes, evaluations, experiment.checkpoints, start)
     steps = experiment.steps or math.ceil((experiment.epochs or 0) * images / experiment.batch_size)
-    evaluations = min(_EVALUATIONS, math.ceil(steps / _MIN_STEPS_BETWEEN_EVALUATIONS))
-    return StepClock(steps, experiment.evaluations or evaluations, start.step, watch)
+    usual = min(_EVALUATIONS, math.ceil(steps / _MIN_STEPS_BETWEEN_EVALUATIONS))
+    return StepClock(steps, evaluations or usual, experiment.checkpoints, start)
 
 
-class StepClock:
-    def __init__(self, steps: int, evaluations: int, step: int, watch: Stopwatch) -> None:
-        self._steps, self._evaluations, self._step, self._watch = steps, evaluations, step, watch
+class StepClock(Clock):
+    def __init__(self, steps: int, evaluations: int, checkpoints: int, start: Position) -> None:
+        super().__init__(evaluations, checkpoints, start._replace(progress=start.step / steps))
+        self._steps = steps
 
-    @property
-    def position(self) -> Position:
-        return Position(self._step, self._step / self._steps, self._watch.seconds)
-
-    @property
-    def schedule_progress(self) -> float:
-        return (self._step + 0.5) / self._steps
-
-    def progress_before(self, step: int) -> float:
+    def progress_before(self, step: float) -> float:
         return step / self._steps
 
-    def tick(self) -> bool:
-        self._step += 1
-        return self._step * self._evaluations % self._steps < self._evaluations
+    def tick(self) -> Due:
+        self.step += 1
+        self.progress = self.step / self._steps
+        counts = self._evaluations, self._checkpoints
+        return Due(*(self.step * count % self._steps < count for count in counts))
 
-    def evaluated(self) -> None:
-        pass
 
-
-class TimeClock:
+class TimeClock(Clock):
     """Spreads the schedule over the time that is left once the pauses to come are set aside."""
 
-    def __init__(self, budget: float, evaluations: int, start: Position, watch: Stopwatch) -> None:
-        self._budget, self._evaluations, self._watch = budget, evaluations, watch
-        self._step, self._progress = start.step, start.progress
-        self._last_tick: float | None = None  # the first step is mostly compilation
-        self._pause = self._stride = 0.0
+    def __init__(self, budget: float, evaluations: int, checkpoints: int, start: Position) -> None:
+        super().__init__(evaluations, checkpoints, start)
+        self._budget, self._steps_left, self._step_seconds = budget, math.inf, 0.0
+        self._can_pause = True
 
-    @property
-    def position(self) -> Position:
-        return Position(self._step, self._progress, self._watch.seconds)
+    def progress_before(self, step: float) -> float:
+        steps, left = step - self.step, self._steps_left
+        return 1 if steps >= left else self.progress + (1 - self.progress) * steps / left
 
-    @property
-    def schedule_progress(self) -> float:
-        return min(self._progress + self._stride / 2, 1)
-
-    def progress_before(self, step: int) -> float:
-        return self._progress + (step - self._step) * self._stride
-
-    def tick(self) -> bool:
-        now = self._watch.seconds
-        spent, self._last_tick = now - (self._last_tick or now), now
-        # Two steps' worth: the one still running on the device, and the one that ends the run.
-        left = self._budget - now - _CLOSING_SECONDS - 2 * spent
-        before = int(self._progress * self._evaluations)
-        affordable = self._pause <= _MAX_SHARE_FOR_A_PAUSE * left
-        to_train = left - self._pause * (self._evaluations - before if affordable else 1)
-        self._stride = (1 - self._progress) * spent / (spent + to_train) if to_train > 0 else 1
-        self._progress = min(self._progress + self._stride, 1)
-        self._step += 1
-        return self._progress == 1 or (
-            affordable and int(self._progress * self._evaluations) > before
+    def tick(self) -> Due:
+        before, self.progress = self.progress, self.progress_before(self.step + 1)
+        self.step, self._steps_left = self.step + 1, self._steps_left - 1
+        evaluation, checkpoint = (
+            int(self.progress * count) > int(before * count)
+            for count in (self._evaluations, self._checkpoints)
         )
+        return Due(self.progress == 1 or (evaluation and self._can_pause), checkpoint)
 
-    def evaluated(self) -> None:
-        now = self._watch.seconds
-        self._pause, self._last_tick = now - (self._last_tick or now), now
+    def set_time(self, seconds: float, step_seconds: float) -> None:
+        super().set_time(seconds, step_seconds)
+        left = self._budget - seconds - _CLOSING_SECONDS
+        self._can_pause = self._pause <= _MAX_SHARE_FOR_A_PAUSE * left
+        pauses = self._evaluations - int(self.progress * self._evaluations)
+        to_train = left - self._pause * (pauses if self._can_pause else 1)
+        self._step_seconds = step_seconds
+        self._steps_left = max(1, to_train // step_seconds) if step_seconds else math.inf
+
+    def evaluated(self, seconds: float) -> None:
+        super().evaluated(seconds)
+        self.set_time(seconds, self._step_seconds)

@@ -1,21 +1,32 @@
 """Everything that decides a training run."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from jaxdet import config
+from jaxdet import config, precision
 from jaxdet.config import part, require
 from jaxdet.data import Dataset, RandomFlip, Sequences, Sizing, Transform
 from jaxdet.data.loader import Loader
 from jaxdet.data.readers import as_sequences
 from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
+from jaxdet.run_folder import LENGTHS, Run
 from jaxdet.training.optimizer import AdamW, Optimizer
 
-LENGTHS = ("steps", "epochs", "minutes")
-_COUNTS = ("batch_size", "steps", "evaluations", "log_every")
+Logger = Callable[[Run, dict[str, Any]], Any]  # hears each line of `metrics.jsonl`
+
+_POSITIVE = (
+    *LENGTHS,
+    *("batch_size", "accumulate", "evaluations", "patience", "log_every"),
+    *("checkpoints", "checkpoint_minutes", "profile"),
+)
+_NO_OPTIMIZER = (
+    "An experiment's optimizer is AdamW, Sgd, or one of Optax's by its function, as in "
+    "`Optax(optax.lion, learning_rate=1e-4)`."
+)
 
 
 @part
@@ -38,9 +49,23 @@ class Experiment:
     evaluations: int | None = None
     log_every: int = 10
     repeat_threshold: float | None = config.optional()
+    precision: str = config.optional(precision.AUTO)
+    accumulate: int = config.optional(1)
+    remat: bool = config.optional(False)
+    ema: float | None = config.optional()
+    patience: int | None = config.optional()
+    checkpoints: int = config.unstored(10)
+    checkpoint_minutes: float = config.unstored(10.0)
+    loggers: tuple[Logger, ...] = config.unstored(())
+    profile: int | None = config.unstored(None)
 
     def __post_init__(self) -> None:
         require(isinstance(self.model, Detector), "An experiment's model must be a Detector.")
+        require(isinstance(self.optimizer, Optimizer), _NO_OPTIMIZER)
+        require(
+            isinstance(self.loggers, tuple | list) and all(map(callable, self.loggers)),
+            "loggers is a tuple of functions, each of a run and a line.",
+        )
         object.__setattr__(self, "data", _as_setting(self.data))
         threshold = self.repeat_threshold
         require(
@@ -51,7 +76,19 @@ class Experiment:
         require(
             len(lengths) == 1, f"Set one of steps, epochs and minutes, not {lengths or 'none'}."
         )
-        config.require_positive(self, *_COUNTS, *LENGTHS)
+        config.require_positive(self, *_POSITIVE)
+        precision.check(self.precision)
+        require(
+            self.batch_size % self.accumulate == 0,
+            f"accumulate ({self.accumulate}) must divide batch_size ({self.batch_size}).",
+        )
+        require(
+            self.ema is None or 0 < self.ema < 1, f"ema is a decay such as 0.999, not {self.ema}."
+        )
+        require(
+            (self.patience or 0) < (self.evaluations or math.inf),
+            f"patience ({self.patience}) cannot run out in {self.evaluations} evaluations.",
+        )
         Sizing(self.image_size, self.short_side)  # checks both
         require(0 <= self.seed < 2**31, f"seed must be from 0 to 2**31 - 1, not {self.seed}.")
         for path, value in config.scalars(self).items():
@@ -73,6 +110,7 @@ class Experiment:
             changes["data"] = _as_setting(changes["data"])
         if changes.keys() & LENGTHS:
             changes = dict.fromkeys(LENGTHS) | changes
+        require(not isinstance(changes.get("optimizer"), tuple), _NO_OPTIMIZER)
         require("model.num_classes" not in changes, "model.num_classes follows from the data.")
         return config.override(self, changes)
 

@@ -11,7 +11,7 @@ def record_matches(run: Run, step: int, matches: Int[np.ndarray, " objects"]) ->
     folder = run.path / "matches"
     folder.mkdir(exist_ok=True)
     np.save(folder / f"{step}.npy", matches)
-    earlier = [folder / f"{line['step']}.npy" for line in run.metrics() if "AP" in line]
+    earlier = [folder / f"{line['step']}.npy" for line in run.validations()]
     if not (len(matches) and earlier and earlier[-1].exists()):
         return None
     return float(np.mean(np.load(earlier[-1]) != matches))

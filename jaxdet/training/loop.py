@@ -1,107 +1,149 @@
-"""The training loop, which serves every family."""
+"""The training loop, which serves every family.
 
+Steps are queued in stretches, within which nothing waits for a device. Between stretches the
+processes meet, take the leader's time, and so come to the same decisions.
+"""
+
+import math
 import time
-from collections.abc import Callable
-from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 
-import numpy as np
-
-from jaxdet import parallel
-from jaxdet.run_folder import Run
-from jaxdet.structures import Variables
-from jaxdet.terminal import note, progress_bar
-from jaxdet.training import pictures
-from jaxdet.training.checkpoints import Checkpoints
-from jaxdet.training.clock import Clock, Stopwatch, make_clock
-from jaxdet.training.data import TrainingData
-from jaxdet.training.experiment import Experiment
-from jaxdet.training.manifest import make_manifest
-from jaxdet.training.monitor import Dispatched, Monitor, Observer
-from jaxdet.training.programs import Programs
-from jaxdet.training.state import State
+from jaxdet.terminal import progress_bar
+from jaxdet.training.clock import Clock, Due, Stopwatch
+from jaxdet.training.faults import Interrupts
+from jaxdet.training.job import Job
+from jaxdet.training.profiling import Tracer
+from jaxdet.training.recorder import Recorder
+from jaxdet.training.resuming import Bookmark
 from jaxdet.training.step import Scalars
+from jaxdet.training.stepper import Stepper, Stretch
+from jaxdet.training.tally import Tally
 from jaxdet.training.validation import validate
 
-_MAX_SECONDS_BETWEEN_SAVES = 600
+_STRETCH_SECONDS = 3.0  # which bounds the wait for an answer to a signal
 
 
-@dataclass(frozen=True)
-class Job:
-    """An experiment, with all that it needs to run."""
+@dataclass
+class Loop:
+    """Only the leader has a `recorder`."""
 
-    experiment: Experiment
-    data: TrainingData
-    programs: Programs
-    initial_variables: Callable[[], Variables]
+    job: Job
+    stepper: Stepper
+    clock: Clock
+    watch: Stopwatch
+    recorder: Recorder | None
+    tracer: Tracer
+    interrupts: Interrupts
+    _tally: Tally = field(default_factory=Tally)
+    _lap: Stopwatch = field(default_factory=lambda: Stopwatch(time.monotonic()))
+    _step_seconds: float = math.inf  # until the first step, which compiles
+    _learning_rate: float = 0.0
+    _status: str = ""
 
+    def run(self, start: Bookmark) -> None:
+        """Until the run is over, or is saved after a signal."""
+        self._tally, saved_at = Tally(**start.tally or {}), start.seconds
+        self._status = f"step {start.step}" if start.step else "compiling"
+        self.clock.set_time(self.job.hosts.gather(self.watch.seconds)[0], 0)
+        evaluation_due, longest = (
+            start.awaits_evaluation,
+            60 * self.job.experiment.checkpoint_minutes,
+        )
+        with progress_bar() as bar:
+            task = bar.add_task(self._status, total=1)
+            while not (evaluation_due and self._evaluate()) and self.clock.progress < 1:
+                evaluation_due, checkpoint_due = self._take_steps()
+                is_interrupted = self._meet()
+                self._log(evaluation_due)
+                bar.update(task, description=self._status, completed=self.clock.progress)
+                is_late = self.clock.seconds + _STRETCH_SECONDS > saved_at + longest
+                if evaluation_due or checkpoint_due or is_interrupted or is_late:
+                    self._save(evaluation_due)
+                    saved_at = self.clock.seconds
+                if is_interrupted:
+                    return
 
-def fit(job: Job, run: Run, stopwatch: Stopwatch, observe: Observer | None = None) -> None:
-    """Trains into `run`, from its latest checkpoint if it has one."""
-    experiment, devices = job.experiment, job.programs.devices
-    with (
-        run.claim(make_manifest(experiment, job.data, devices)),
-        Checkpoints(run.checkpoint_folder, writing=True) as saved,
-    ):
-        start = saved.position()
-        if start.progress >= 1:
-            note(f"{run.path} is already trained, to step {start.step}.")
+    def _take_steps(self) -> Due:
+        clock, optimizer = self.clock, self.job.experiment.optimizer
+        longest = max(1, min(_STRETCH_SECONDS // self._step_seconds, self.tracer.steps_left))
+        for _ in range(int(longest)):
+            factor = optimizer.schedule(clock.progress_before(clock.step + 0.5))
+            self.stepper.start(clock.step, factor)
+            if any(due := clock.tick()) or self._is_line_due:
+                break
+        self._learning_rate = float(optimizer.learning_rate * factor)
+        self._count(self.stepper.finish())
+        return due
+
+    def _count(self, stretch: Stretch) -> None:
+        seconds, steps = self._lap.seconds, len(stretch.steps)
+        if math.isinf(self._step_seconds):
+            self._tally.compile_seconds += stretch.call_seconds
+            self._step_seconds = seconds - stretch.call_seconds
+            self.interrupts.listen()  # until now there was nothing to save
+            self.tracer.start()
+        else:
+            self._tally.add_time(steps, seconds, stretch.data_seconds)
+            self._step_seconds = seconds / steps
+            self.tracer.count(steps)
+        self._lap = Stopwatch(time.monotonic())
+        records = self.job.samples("train").records
+        for report, indices in stretch.steps:
+            if report.applied:
+                self._tally.add(report)
+            else:
+                shares = self.job.hosts.gather([records[index].file_name for index in indices])
+                self._tally.skip([name for share in shares for name in share])
+
+    def _meet(self) -> bool:
+        """Whether any process has had a signal."""
+        own = [self.interrupts.received, self.watch.seconds, self._step_seconds]
+        signals, seconds, step_seconds = zip(*self.job.hosts.gather(own), strict=True)
+        self._step_seconds = step_seconds[0]
+        self.clock.set_time(seconds[0], step_seconds[0])
+        return any(signals)
+
+    @property
+    def _is_line_due(self) -> bool:
+        return self.clock.step == 1 or self.clock.step % self.job.experiment.log_every == 0
+
+    def _log(self, is_forced: bool) -> None:
+        tally, step = self._tally, self.clock.step
+        if not (is_forced or self._is_line_due or tally.has_diverged):
             return
-        if start.step:
-            note(f"Resuming {run.path} after step {start.step}.")
-        variables, moments = saved.latest() if start.step else (job.initial_variables(), None)
-        note(f"Devices: {len(devices)} of {len(parallel.Devices.all())} ({devices.platform})")
-        state = devices.replicate(State.create(variables, experiment.optimizer, moments))
-        images = len(job.data.samples("train", experiment.sizing))
-        run.rewind_metrics(start.step)
-        _train(job, state, make_clock(experiment, images, start, stopwatch), run, saved, observe)
+        figures = tally.figures(self.job.experiment.batch_size)
+        if self.recorder:
+            self.recorder.log(self.clock.position, figures | {"learning_rate": self._learning_rate})
+        if tally.has_diverged:
+            raise tally.divergence(step)
+        self._status = f"step {step}  loss {figures.get('loss', math.nan):.3f}"
+        self._status += f"  ({tally.skipped} non-finite steps skipped)" * bool(tally.skipped)
+        self._tally = tally.emptied()
 
+    def _save(self, awaits_evaluation: bool) -> None:
+        if self.recorder:
+            bookmark = Bookmark(*self.clock.position, awaits_evaluation, asdict(self._tally))
+            self.recorder.save(self.stepper.state, bookmark)
 
-def _train(
-    job: Job,
-    state: State,
-    clock: Clock,
-    run: Run,
-    checkpoints: Checkpoints,
-    observe: Observer | None,
-) -> None:
-    experiment, (devices, step, validation_step) = job.experiment, job.programs
-    train, val = (job.data.samples(split, experiment.sizing) for split in ("train", "val"))
-    optimizer, scalars = experiment.optimizer, Scalars.of(experiment)
-    monitor = Monitor(run, experiment, train.records)
-    batches = experiment.loader(train, clock.progress_before).batches(clock.position.step)
-    saved_at = time.monotonic()
-
-    with closing(batches), progress_bar() as bar:
-        task = bar.add_task(monitor.status, total=1)
-        while clock.position.progress < 1:
-            waiting = Stopwatch(time.monotonic())
-            images, targets, indices = next(batches)
-            waited = waiting.seconds
-            factor = optimizer.schedule(clock.schedule_progress)
-            now = scalars._replace(step=np.int32(clock.position.step), schedule=np.float32(factor))
-            state, report = step(state, devices.repeat(now), *devices.split((images, targets)))
-            evaluation_due = clock.tick()
-            rate = optimizer.learning_rate * factor
-            monitor.add(Dispatched(report, clock.position, rate, indices, waited))
-            bar.update(task, description=monitor.status, completed=clock.position.progress)
-
-            if evaluation_due:
-                with monitor.paused():
-                    score = partial(validation_step, state.variables, devices.repeat(scalars.model))
-                    validation = validate(score, val, job.data.classes, devices)
-                    monitor.add_validation(validation, clock.position)
-                    ap = validation.scores["AP"] or 0.0
-                    checkpoints.save(parallel.one_copy(state), clock.position, ap)
-                    if observe:
-                        observe(clock.position.progress, ap)
-                clock.evaluated()
-                saved_at = time.monotonic()
-            elif time.monotonic() - saved_at > _MAX_SECONDS_BETWEEN_SAVES:
-                with monitor.paused():
-                    checkpoints.save(parallel.one_copy(state), clock.position, None)
-                saved_at = time.monotonic()
-
-    pictures.save_curves(run)
-    pictures.save_detections(run, val.records, validation.predictions)
+    def _evaluate(self) -> bool:
+        """Whether to stop. A signal abandons the evaluation, whose weights are already saved."""
+        job, (devices, _, _, step) = self.job, self.job.programs
+        scalars = devices.repeat(Scalars.of(job.experiment).model)
+        with self._lap.paused():
+            validation = validate(
+                partial(step, self.stepper.state.variables, scalars),
+                job.samples("val"),
+                job.data.classes,
+                devices,
+                job.hosts,
+                lambda: bool(self.interrupts.received),
+            )
+            if validation is None:
+                return True
+            now, is_over = self.clock.position._replace(seconds=self.watch.seconds), False
+            if self.recorder:
+                is_over = self.recorder.add_validation(validation, now, self._status)
+            is_over, seconds = job.hosts.gather([is_over, self.watch.seconds])[0]
+        self.clock.evaluated(seconds)
+        return is_over

@@ -5,13 +5,13 @@ import sys
 from importlib.metadata import version
 from typing import Any
 
-from jaxdet import config
+from jaxdet import config, precision
 from jaxdet.parallel import Devices
 from jaxdet.run_folder import FORMAT
 from jaxdet.training.data import TrainingData
 from jaxdet.training.experiment import Experiment
 
-_LIBRARIES = ("jaxdet", "jax", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
+_LIBRARIES = ("jaxdet", "jax", "flax", "optax", "grain", "numpy", "pillow")
 
 
 def make_manifest(experiment: Experiment, data: TrainingData, devices: Devices) -> dict[str, Any]:
@@ -22,6 +22,7 @@ def make_manifest(experiment: Experiment, data: TrainingData, devices: Devices) 
         "data": data.describe(),
         "protocol": "coco",
         "hardware": devices.describe(),
+        "precision": precision.resolve(experiment.precision, devices.members[0]),
         "versions": {"python": sys.version.split()[0]} | {n: version(n) for n in _LIBRARIES},
         "git_commit": _git_commit(),
     }

@@ -1,6 +1,8 @@
-"""The two pictures that a finished run leaves in its folder."""
+"""The two pictures that a run leaves in its folder."""
 
 from collections.abc import Sequence
+
+from PIL import Image
 
 from jaxdet.data import Record
 from jaxdet.data.drawing import contact_sheet
@@ -28,9 +30,7 @@ def save_curves(run: Run) -> None:
     figure.savefig(run.path / "curves.png", dpi=120)
 
 
-def save_detections(run: Run, records: Sequence[Record], predictions: Sequence[Prediction]) -> None:
+def detections(records: Sequence[Record], predictions: Sequence[Prediction]) -> Image.Image:
     images = [record.image() for record in records[:_SHEET_IMAGES]]
     confident = [p.select(p.scores >= DEFAULT_THRESHOLD) for p in predictions[:_SHEET_IMAGES]]
-    contact_sheet(list(map(Prediction.captioned, confident, images))).save(
-        run.path / "detections.png"
-    )
+    return contact_sheet(list(map(Prediction.captioned, confident, images)))

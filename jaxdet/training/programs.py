@@ -9,18 +9,26 @@ from jaxdet.config import Structure
 from jaxdet.detector import Detector
 from jaxdet.training.optimizer import Optimizer
 from jaxdet.training.state import State
-from jaxdet.training.step import Report, train_step
+from jaxdet.training.step import Execution, Report, train_step
 from jaxdet.training.validation import validation_step
 
 
 class Programs(NamedTuple):
+    """Training spans all processes. Each validates images of its own, at its own pace."""
+
     devices: parallel.Devices
+    execution: Execution
     train: Callable[..., tuple[State, Report]]
     validate: Callable[..., Any]
 
     @classmethod
     def of(
-        cls, model: Structure[Detector], optimizer: Structure[Optimizer], devices: parallel.Devices
+        cls,
+        model: Structure[Detector],
+        optimizer: Structure[Optimizer],
+        execution: Execution,
+        devices: parallel.Devices,
     ) -> "Programs":
-        train = devices.map(partial(train_step, model.example, optimizer.example), donate=(0,))
-        return cls(devices, train, devices.map(partial(validation_step, model.example)))
+        step = partial(train_step, model.example, optimizer.example, execution)
+        validate = devices.alone.map(partial(validation_step, model.example))
+        return cls(devices, execution, devices.map(step, donate=(0,)), validate)

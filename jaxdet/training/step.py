@@ -1,19 +1,34 @@
 """The training step, as one device runs it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Bool, Float
 
-from jaxdet import config, parallel
+from jaxdet import config, parallel, precision, remat
 from jaxdet.detector import Detector
-from jaxdet.structures import Images, Losses, Targets
+from jaxdet.structures import FROZEN, STATISTICS, Images, Losses, Targets, Variables
 from jaxdet.training.experiment import Experiment
+from jaxdet.training.gradients import Part, whole_batch
 from jaxdet.training.optimizer import Optimizer
-from jaxdet.training.state import State
+from jaxdet.training.state import State, Weights
+
+
+class Execution(NamedTuple):
+    """How a step is computed, which trades speed against memory."""
+
+    precision: str = precision.FULL
+    accumulate: int = 1
+    remat: bool = False
+
+    @classmethod
+    def of(cls, experiment: Experiment, device: Any) -> "Execution":
+        chosen = precision.resolve(experiment.precision, device)
+        return cls(chosen, experiment.accumulate, experiment.remat)
 
 
 class Scalars(NamedTuple):
@@ -22,6 +37,7 @@ class Scalars(NamedTuple):
     model: dict[str, np.float32]
     optimizer: dict[str, np.float32]
     seed: np.int32
+    ema: np.float32
     step: np.int32 = np.int32(0)
     schedule: np.float32 = np.float32(1)
 
@@ -29,7 +45,7 @@ class Scalars(NamedTuple):
     def of(cls, experiment: Experiment) -> "Scalars":
         found = config.scalars(experiment.model), config.scalars(experiment.optimizer)
         model, optimizer = jax.tree.map(np.float32, found)
-        return cls(model, optimizer, np.int32(experiment.seed))
+        return cls(model, optimizer, np.int32(experiment.seed), np.float32(experiment.ema or 0))
 
 
 class Report(NamedTuple):
@@ -40,6 +56,7 @@ class Report(NamedTuple):
 def train_step(
     model: Detector,
     optimizer: Optimizer,
+    execution: Execution,
     state: State,
     scalars: Scalars,
     images: Images,
@@ -48,43 +65,35 @@ def train_step(
     """One update, which every device skips if any of them met a non-finite number."""
     model = config.replace_at(model, scalars.model)
     optimizer = config.replace_at(optimizer, scalars.optimizer)
-    key = jax.random.key(
-        scalars.seed, impl="philox4x32"
-    )  # on a CPU, 4 times as fast as the default
+    key = jax.random.key(scalars.seed, impl="philox4x32")  # on a CPU, 4 times the default's speed
     key = jax.random.fold_in(jax.random.fold_in(key, scalars.step), parallel.device_index())
 
-    def share_of_loss(trainable: dict[str, Array]) -> tuple[Array, Losses]:
-        variables = state._replace(trainable=trainable).variables
-        losses = model.apply(variables, images, targets, True, method="loss", rngs=key)
-        assert isinstance(losses, Losses)
-        losses = _over_whole_batch(losses)
-        return losses.total, losses
+    def forward(weights: Weights, part: Part) -> tuple[Losses, Variables]:
+        variables = state.variables_with(weights) | {FROZEN: unflatten_dict(state.frozen, sep="/")}
+        inputs = part.images, part.targets, True
+        with precision.products_in(execution.precision), remat.enabled(execution.remat):
+            losses, changed = model.apply(
+                variables, *inputs, method="loss", rngs=part.key, mutable=STATISTICS
+            )
+        return losses, dict(changed).get(STATISTICS, {})
 
-    gradients, losses = jax.grad(share_of_loss, has_aux=True)(state.trainable)
-    gradients, values, failures = parallel.total(
-        (gradients, losses.values, 1 - jnp.int32(losses.ok))
-    )
-    values["gradient_norm"] = optax.tree.norm(gradients)
-    applied = (failures == 0) & jnp.isfinite(values["loss"] + values["gradient_norm"])
+    share = Part(key, images, targets)
+    gradients, losses, statistics = whole_batch(forward, state.live, share, execution.accumulate)
+    values = losses.values | {"gradient_norm": optax.tree.norm(gradients)}
+    applied = losses.ok & jnp.isfinite(values["loss"] + values["gradient_norm"])
 
-    def update(trainable: dict[str, Array], moments: optax.OptState) -> tuple:
-        transformation = optimizer.transformation(scalars.schedule)
-        updates, moments = transformation.update(gradients, moments, trainable)
-        return optax.apply_updates(trainable, updates), moments
+    def update(live: Weights, average: Weights | None, moments: optax.OptState) -> tuple:
+        transformation = optimizer.transformation(jnp.asarray(scalars.schedule))
+        updates, moments = transformation.update(gradients, moments, live.params)
+        live = Weights(optax.apply_updates(live.params, updates), statistics)
+        return live, average and _averaged(average, live, scalars), moments
 
-    trainable, moments = jax.lax.cond(
-        applied, update, lambda *old: old, state.trainable, state.optimizer
-    )
-    return state._replace(trainable=trainable, optimizer=moments), Report(values, applied)
+    before = state.live, state.average, state.optimizer
+    live, average, moments = jax.lax.cond(applied, update, lambda *old: old, *before)
+    return state._replace(live=live, average=average, optimizer=moments), Report(values, applied)
 
 
-def _over_whole_batch(losses: Losses) -> Losses:
-    """Sums normalisers over devices, so that their shares add up to the whole batch's loss."""
-    terms, diagnostics = (
-        {
-            name: term._replace(normaliser=parallel.total(jax.lax.stop_gradient(term.normaliser)))
-            for name, term in group.items()
-        }
-        for group in (losses.terms, losses.diagnostics)
-    )
-    return Losses(terms, diagnostics, losses.ok)
+def _averaged(average: Weights, live: Weights, scalars: Scalars) -> Weights:
+    """Reaches back over at most a ninth of the steps so far, so that any decay suits any run."""
+    rate = jnp.maximum(1 - scalars.ema, 9 / (9 + scalars.step))
+    return jax.tree.map(lambda old, new: old + rate * (new - old), average, live)

@@ -1,6 +1,7 @@
 """Scoring the weights under training on the validation split."""
 
 from collections.abc import Callable
+from itertools import takewhile
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from jaxdet.data.batching import slots_for, to_arrays
 from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
 from jaxdet.evaluation import Prediction, Scores, score_coco
+from jaxdet.hosts import Hosts
 from jaxdet.inference.streaming import map_rows, to_prediction
 from jaxdet.structures import Detections, Images, Losses, Targets, Term, Variables
 
@@ -32,19 +34,28 @@ def validate(
     samples: Samples,
     classes: tuple[Category, ...],
     devices: parallel.Devices,
-) -> Validation:
-    """`step` is a mapped `validation_step` that lacks only its images and targets."""
+    hosts: Hosts,
+    is_abandoned: Callable[[], bool],
+) -> Validation | None:
+    """Each image is scored by one process. `step` lacks only its images and targets."""
     records, sizing, slots = samples.records, samples.sizing, slots_for(samples.most_objects)
-    each = (samples[index] for index in range(len(samples)))
+    own = range(hosts.index, len(records), hosts.count)
+    each = (samples[index] for index in takewhile(lambda _: not is_abandoned(), own))
     rows = (to_arrays(sample, sizing.canvas(sample.size), slots) for sample in each)
-    outputs = dict(map_rows(step, rows, len(records), devices))
-    detections, terms, matches = zip(*(outputs[i] for i in range(len(records))), strict=True)
+    results = [
+        [own[place], list(found), {name: list(term) for name, term in terms.items()}, matches]
+        for place, (found, terms, matches) in map_rows(step, rows, len(own), devices)
+    ]
+    results = sorted((row for share in hosts.gather(results) for row in share), key=itemgetter(0))
+    if len(results) < len(records):
+        return None
+    _, detections, terms, matches = zip(*results, strict=True)
     predictions = [
-        to_prediction(found, sizing.resized(record.size), record.size, classes)
+        to_prediction(Detections(*found), sizing.resized(record.size), record.size, classes)
         for found, record in zip(detections, records, strict=True)
     ]
     stacked = jax.tree.map(lambda *each: np.array(each), *terms)
-    summed = {n: Term(t.total.sum(), t.normaliser.sum(), t.weight[0]) for n, t in stacked.items()}
+    summed = {n: Term(t.sum(), count.sum(), weight[0]) for n, (t, count, weight) in stacked.items()}
     counts = np.array([len(record.for_training.boxes) for record in records])
     real = np.arange(slots) < counts[:, None]
     return Validation(

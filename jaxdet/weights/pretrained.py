@@ -68,7 +68,9 @@ def _initialise(model: Detector, seed: int) -> dict[str, jax.Array]:
 def _transfer(
     pretrained: Pretrained, shapes: dict[str, jax.ShapeDtypeStruct], classes: tuple[Category, ...]
 ) -> dict[str, np.ndarray]:
-    offered = pretrained.variables
+    # A norm's arrays are in other collections when it is frozen than when it trains.
+    homes = {_within_collection(path): path for path in shapes}
+    offered = {homes.get(_within_collection(p), p): x for p, x in pretrained.variables.items()}
     same_classes = [c.name for c in classes] == [c.name for c in pretrained.classes]
     kept = {
         path: offered[path]
@@ -90,6 +92,10 @@ def _transfer(
         + f" Unused: {_modules(sorted(unused))}." * bool(unused)
     )
     return kept
+
+
+def _within_collection(path: str) -> str:
+    return path.partition("/")[2] if "/norm/" in path else path
 
 
 def _modules(paths: list[str]) -> str:

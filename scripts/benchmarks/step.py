@@ -37,7 +37,7 @@ from jaxdet.recipes.common import EARLY_LAYERS
 from jaxdet.structures import Images, Targets, Variables
 from jaxdet.training import AdamW
 from jaxdet.training.state import State
-from jaxdet.training.step import Scalars, train_step
+from jaxdet.training.step import Execution, Scalars, train_step
 from jaxdet.weights.fcos import from_torchvision
 
 OBJECTS = 7
@@ -132,11 +132,13 @@ def check_losses(pair: Pair, images: Images, targets: Targets) -> None:
 
 
 def our_step(pair: Pair, images: Images, targets: Targets) -> Callable[[], Any]:
-    """The trainer's own step."""
+    """The trainer's own step, in the precision that it chooses."""
     devices = parallel.Devices.sharing(1)
     state = devices.replicate(State.create(pair.variables, OPTIMIZER))
-    scalars = devices.repeat(Scalars.of(Experiment(pair.ours, optimizer=OPTIMIZER, steps=1)))
-    step = devices.map(partial(train_step, pair.ours, OPTIMIZER), donate=(0,))
+    experiment = Experiment(pair.ours, optimizer=OPTIMIZER, steps=1)
+    scalars = devices.replicate(Scalars.of(experiment))
+    execution = Execution.of(experiment, devices.members[0])
+    step = devices.map(partial(train_step, pair.ours, OPTIMIZER, execution), donate=(0,))
 
     def call() -> Any:
         nonlocal state

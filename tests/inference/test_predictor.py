@@ -9,6 +9,7 @@ from jaxdet.data.loader import Loader
 from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
 from jaxdet.errors import UserError
+from jaxdet.hosts import Hosts
 from jaxdet.inference import Predictor, predictor
 from jaxdet.structures import Detections
 from jaxdet.training import validation
@@ -99,7 +100,9 @@ def test_every_path_feeds_the_model_the_same_pixels(trained_run, coco_folder, mo
     for call in (
         lambda: model.predict(record.source),
         lambda: model.evaluate(dataset),
-        lambda: validation.validate(None, samples, dataset.classes, parallel.Devices.all()),
+        lambda: validation.validate(
+            None, samples, dataset.classes, parallel.Devices.all(), Hosts(), bool
+        ),
     ):
         with pytest.raises(Seen) as seen:
             call()

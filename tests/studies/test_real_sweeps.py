@@ -101,8 +101,8 @@ def test_instability_is_the_share_of_objects_whose_query_changed(trained_run, co
     records, sizing = open_dataset(coco_folder).split().records, tiny_experiment("").sizing
     images, targets = stack([to_arrays(s, (32, 32), 8) for s in Samples(records, sizing)])
     model = trained_run.setting("model")
-    with Checkpoints(trained_run.checkpoint_folder) as checkpoints:
-        layers = jax.jit(model.apply)(checkpoints.latest()[0], images)
+    variables = Checkpoints(trained_run.checkpoint_folder).latest()["variables"]
+    layers = jax.jit(model.apply)(variables, images)
     last = jax.jit(model.criterion.match)(layers, targets, images.sizes).query[-1][targets.valid]
     before, after = (np.load(trained_run.path / "matches" / f"{step}.npy") for step in (3, 6))
     assert after.tolist() == last.tolist()

@@ -71,7 +71,7 @@ def apply_all(transforms: Sequence[Transform], scene: Scene, rng: Rng, context: 
 
 def most_objects(transforms: Sequence[Transform], count: int) -> int:
     for transform in transforms:
-        count = transform.most_objects(count) if isinstance(transform, BuiltIn) else count
+        count = transform.most_objects(count) if hasattr(transform, "most_objects") else count
     return count
 
 

@@ -16,6 +16,7 @@ from jaxdet.layers.positions import sine_encoding
 from jaxdet.layers.tokens import Tokens
 from jaxdet.matching import Predictions
 from jaxdet.models.heads import RARE, SMALL, raw_boxes
+from jaxdet.precision import exact
 
 _FINEST_ANCHOR, _MARGIN = 0.05, 0.01  # of the image
 
@@ -48,7 +49,8 @@ class LearnedQueries(Queries):
         batch, _, width = memory.content.shape
         table = self.param("embeddings", nn.initializers.normal(1), (self.count, 2 * width))
         positions, content = jnp.split(jnp.broadcast_to(table, (batch, *table.shape)), 2, axis=-1)
-        points = nn.sigmoid(Linear(2, name="reference_offsets")(positions))
+        with exact():
+            points = nn.sigmoid(Linear(2, name="reference_offsets")(positions))
         return Tokens(content, positions, references=points), None
 
 
@@ -69,7 +71,7 @@ class Proposals(Queries):
         encoded = sine_encoding(boxes, width // 2).reshape(batch, -1, 2 * width)
         embedded = LayerNorm(name="embedding_norm")(Linear(2 * width, name="embedding")(encoded))
         positions, content = jnp.split(embedded, 2, axis=-1)
-        valid = jnp.take_along_axis(memory.valid, best, axis=1)
+        valid = jnp.arange(best.shape[1]) < memory.valid.sum(1, keepdims=True)  # they rank first
         return Tokens(content, positions, valid, boxes), proposals
 
     @nn.nowrap
@@ -84,5 +86,6 @@ class Proposals(Queries):
         x = Linear(memory.content.shape[-1], name="projection")(memory.content * usable)
         x = LayerNorm(name="projection_norm")(x)
         boxes = nn.sigmoid(raw_boxes(x, (0, 0, 0, 0)) + ops.inverse_sigmoid(anchors))
-        logits = Linear(1, SMALL, RARE, name="objectness")(x)
+        with exact():  # or proposals would tie
+            logits = Linear(1, SMALL, RARE, name="objectness")(x)
         return Predictions(jnp.where(usable, boxes, 1), logits, valid=memory.valid)

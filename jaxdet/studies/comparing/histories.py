@@ -49,6 +49,8 @@ def read_history(folder: Path) -> History:
     manifest, lines = run.manifest, run.metrics()
     try:
         settings, last = manifest["experiment"]["with"], lines[-1] if lines else {"step": 0}
+        if run.extensions:  # its schedule was another than that of a run of its present length
+            settings = settings | {"extended_after": [step for step, _, _ in run.extensions]}
         finished = (
             status is not Status.DIVERGED and "AP" in last and _is_the_end(last, settings, run)
         )
@@ -71,6 +73,10 @@ def read_history(folder: Path) -> History:
 
 
 def _is_the_end(line: dict[str, Any], settings: Settings, run: Run) -> bool:
+    if line["step"] in settings.get("extended_after", ()):
+        return False
+    if line.get("stopped_early"):
+        return True
     if settings["steps"]:
         return line["step"] >= settings["steps"]
     if "progress" in line:

@@ -11,11 +11,11 @@ from jaxdet.api.experiments import load_experiment
 from jaxdet.api.training import Trainer
 from jaxdet.config import Structure, require
 from jaxdet.errors import UserError
+from jaxdet.run_folder import LENGTHS
 from jaxdet.studies import labels
 from jaxdet.studies.declaring import Entry
 from jaxdet.terminal import note
 from jaxdet.training import Experiment
-from jaxdet.training.experiment import LENGTHS
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,46 @@
+"""Mixed precision: layers ask here what type their matrix products and convolutions take.
+
+Weights, norms, softmaxes and losses stay in float32. So does all that locates a box or a sample,
+since bfloat16 steps by 8 at 1200.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+from jaxtyping import Array
+
+from jaxdet.config import require
+
+AUTO, FULL, HALF = "auto", "float32", "bfloat16"
+_AMPERE = 8.0  # the first of NVIDIA's compute capabilities with bfloat16 units
+
+products_in = jax.make_user_context(FULL)
+
+
+def lowered(x: Array) -> Array:
+    """An operand of a product, or a feature map on its way to one."""
+    return x if products_in.value == FULL else x.astype(products_in.value)
+
+
+@contextmanager
+def exact() -> Iterator[None]:
+    """Float32 products within a bfloat16 model. A TPU has to be told so twice."""
+    if products_in.value == FULL:
+        yield
+        return
+    with products_in(FULL), jax.default_matmul_precision("highest"):
+        yield
+
+
+def check(name: str) -> None:
+    require(name in (AUTO, FULL, HALF), f"precision is {AUTO}, {FULL} or {HALF}, not '{name}'.")
+
+
+def resolve(name: str, device: Any) -> str:
+    if name != AUTO:
+        return name
+    is_nvidia = device.platform == "gpu" and "cuda" in device.client.platform_version.lower()
+    gains = device.platform == "tpu" or (is_nvidia and float(device.compute_capability) >= _AMPERE)
+    return HALF if gains else FULL
