@@ -1,19 +1,22 @@
 """The product's promises at full size. These download checkpoints and train for minutes."""
 
 import json
+import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import jaxdet
 from jaxdet import backbones, weights
 from jaxdet.data import Sizing, open_dataset
 from jaxdet.data.batching import stack, to_images
 from jaxdet.data.images import read_image
 from jaxdet.training import Run
 from tests.data.bccd import bccd_forms
-from tests.helpers import tiny_detr
+from tests.helpers import tiny_detr, tiny_experiment
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("optimised")]
 
@@ -122,3 +125,29 @@ def test_bccd_is_learnt_from_each_format(form, real_data, tmp_path, tfds_folder,
     scores = evaluate(tmp_path / "run", real_data / "bccd_voc/BCCD")
     print(f"{form}: AP {100 * scores['AP']:.1f}")
     assert scores["AP"] > 0.35
+
+
+def test_bfloat16_scores_and_trains_as_float32_does(real_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_allow_excess_precision=false")  # so that a CPU rounds
+    options = "--set", "precision=bfloat16"
+    scores = evaluate("facebook/detr-resnet-50", real_data / "coco_val2017_74", *options)
+    assert scores["AP"] == pytest.approx(0.4682, abs=0.01)
+    command("train", "quickstart", "precision=bfloat16", "--out", tmp_path)
+    assert evaluate(tmp_path, "shapes")["AP"] > 0.69
+
+
+def test_memory_is_flat_over_twenty_thousand_steps(coco_folder, tmp_path):
+    megabytes = {}
+
+    def measure(_, line):
+        pages = int(Path("/proc/self/statm").read_text().split()[1])
+        megabytes[line["step"]] = pages * resource.getpagesize() / 1e6
+
+    changes = {"steps": 20_000, "log_every": 10, "checkpoints": 10, "evaluations": 10, "ema": 0.99}
+    jaxdet.train(tiny_experiment(coco_folder).override(changes, loggers=[measure]), tmp_path)
+    print({step: round(megabytes[step]) for step in range(1000, 20_001, 2000)})
+    assert megabytes[19_990] - megabytes[3000] < 20
+
+
+def test_runs_survive_faults():
+    subprocess.run([sys.executable, "-m", "scripts.check_faults"], check=True)

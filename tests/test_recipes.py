@@ -1,26 +1,37 @@
-from functools import partial
-
 import jax
-import numpy as np
 import pytest
 
 from jaxdet import config, parallel, recipes
-from jaxdet.training.state import State
-from jaxdet.training.step import Scalars, train_step
-from tests.helpers import random_batch
+from scripts.size_coco_steps import CALLBACK, abstract_step, exported
+from tests.helpers import tiny_deformable, tiny_experiment
+
+ON_COCO = [name for name in recipes.RECIPES if name.endswith("-coco")]
 
 
 @pytest.mark.parametrize("name", recipes.RECIPES)
-def test_every_recipe_can_be_stored_and_traces_a_step(name):
+def test_every_recipe_can_be_stored(name):
     experiment = recipes.RECIPES[name]()
     assert config.rebuild(config.describe(experiment)) == experiment
-    model, (images, targets) = experiment.model.clone(num_classes=3), random_batch([2], side=64)
-    shapes = jax.eval_shape(partial(model.init, method="detect"), jax.random.key(0), images)
-    state = State.create(jax.tree.map(lambda x: np.empty(x.shape), shapes), experiment.optimizer)
-    inputs = jax.tree.map(
-        lambda x: jax.ShapeDtypeStruct((1, *x.shape), jax.dtypes.canonicalize_dtype(x.dtype)),
-        (state, Scalars.of(experiment), images, targets),
-    )
-    step = parallel.Devices.sharing(1).map(partial(train_step, model, experiment.optimizer))
-    after, report = jax.eval_shape(step, *inputs)
-    assert after.trainable.keys() == state.trainable.keys() and "loss_class" in report.values
+
+
+@pytest.mark.parametrize("name", [name for name in recipes.RECIPES if name not in ON_COCO])
+def test_the_smaller_recipes_trace_a_step(name):
+    experiment = recipes.RECIPES[name]().override(image_size=64, batch_size=1, precision="float32")
+    step, arguments = abstract_step(experiment, parallel.Devices.sharing(1))
+    after, report = jax.eval_shape(step, *arguments)
+    assert after.live.params.keys() == arguments[0].live.params.keys()
+    assert "loss_class" in report.values
+
+
+@pytest.mark.parametrize(
+    "experiment",
+    [
+        pytest.param(tiny_experiment("").override(model=tiny_deformable(dropout=0.1)), id="tiny"),
+        *(pytest.param(recipes.RECIPES[n](), id=n, marks=pytest.mark.long) for n in ON_COCO),
+    ],
+)
+def test_the_step_lowers_for_accelerators_without_a_host_callback(experiment):
+    step, arguments = abstract_step(experiment, parallel.Devices.all())
+    for platform in ("cuda", "tpu"):
+        module = exported(step, arguments, platform)
+        assert not CALLBACK.search(module) and "xbf16>" in module and "all_reduce" in module

@@ -80,7 +80,7 @@ class Trainer:
             initialise = self._initialiser(model, data.classes, plan.weights)
             return initialise(plan.seed, config.scalars(plan.model))
 
-        execution = Execution.of(plan, devices.members[0])
+        execution = Execution.of(plan, devices)
         programs = self._programs(model, Structure.of(plan.optimizer), execution, devices)
         fit(Job(plan, data, programs, self._hosts, initial_variables, observe), run, stopwatch)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 from jaxdet.data.sizing import Sizing
@@ -24,7 +25,8 @@ def draw(sample: Sample, captions: Sequence[str], long_side: int | None = None) 
     zoom = (picture.width / image.width, picture.height / image.height) * 2
     pen = ImageDraw.Draw(picture)
     font = _font(max(12, max(picture.size) // 60))
-    for box, label, caption in zip(sample.boxes * zoom, sample.labels, captions, strict=True):
+    upright = np.sort(sample.boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)  # a model's may not be
+    for box, label, caption in zip(upright * zoom, sample.labels, captions, strict=True):
         colour = tuple(
             round(255 * c) for c in colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.55, 1)
         )

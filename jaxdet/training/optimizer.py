@@ -182,7 +182,7 @@ def _with_plain_state(inner: optax.GradientTransformation) -> optax.GradientTran
         return jax.random.wrap_key_data(x, impl=jax.random.key_impl(like)) if is_key(like) else x
 
     def update(gradients: Any, state: optax.OptState, params: Any = None) -> tuple:
-        state = jax.tree.map(typed, state, jax.eval_shape(inner.init, params))
+        state = jax.tree.map(typed, state, inner.init(params))
         updates, state = inner.update(gradients, state, params)
         return updates, plain(state)
 

@@ -1,6 +1,6 @@
 """The training step, as one device runs it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,16 +19,20 @@ from jaxdet.training.state import State, Weights
 
 
 class Execution(NamedTuple):
-    """How a step is computed, which trades speed against memory."""
+    """How a step is computed."""
 
     precision: str = precision.FULL
     accumulate: int = 1
     remat: bool = False
+    generator: str = "threefry2x32"
 
     @classmethod
-    def of(cls, experiment: Experiment, device: Any) -> "Execution":
-        chosen = precision.resolve(experiment.precision, device)
-        return cls(chosen, experiment.accumulate, experiment.remat)
+    def of(cls, experiment: Experiment, devices: parallel.Devices) -> "Execution":
+        products = precision.resolve(experiment.precision, devices.members[0])
+        execution = cls(products, experiment.accumulate, experiment.remat)
+        # On a CPU, Philox is 4 times as fast. XLA cannot compile it for several devices.
+        is_one_cpu = devices.platform == "cpu" and len(devices) * devices.processes == 1
+        return execution._replace(generator="philox4x32") if is_one_cpu else execution
 
 
 class Scalars(NamedTuple):
@@ -65,7 +69,7 @@ def train_step(
     """One update, which every device skips if any of them met a non-finite number."""
     model = config.replace_at(model, scalars.model)
     optimizer = config.replace_at(optimizer, scalars.optimizer)
-    key = jax.random.key(scalars.seed, impl="philox4x32")  # on a CPU, 4 times the default's speed
+    key = jax.random.key(scalars.seed, impl=execution.generator)
     key = jax.random.fold_in(jax.random.fold_in(key, scalars.step), parallel.device_index())
 
     def forward(weights: Weights, part: Part) -> tuple[Losses, Variables]:

@@ -137,7 +137,7 @@ def our_step(pair: Pair, images: Images, targets: Targets) -> Callable[[], Any]:
     state = devices.replicate(State.create(pair.variables, OPTIMIZER))
     experiment = Experiment(pair.ours, optimizer=OPTIMIZER, steps=1)
     scalars = devices.replicate(Scalars.of(experiment))
-    execution = Execution.of(experiment, devices.members[0])
+    execution = Execution.of(experiment, devices)
     step = devices.map(partial(train_step, pair.ours, OPTIMIZER, execution), donate=(0,))
 
     def call() -> Any:

@@ -1,5 +1,6 @@
 from itertools import islice
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
@@ -10,6 +11,7 @@ from jaxdet.data import Record, Sample, Sizing, open_dataset
 from jaxdet.data.loader import Loader
 from jaxdet.data.samples import Samples
 from jaxdet.data.sampling import repeat_factors
+from jaxdet.errors import UserError
 from tests.helpers import assert_trees_close
 
 
@@ -63,6 +65,14 @@ def test_batches_follow_from_the_seed_and_the_step(coco_folder):
     assert len(set(map(tuple, orders))) == 3
 
 
+def test_processes_read_only_their_own_rows_of_the_same_batches(coco_folder):
+    records = open_dataset(coco_folder).splits["train"].records
+    loader = Loader(Samples(records, Sizing(32)), AUGMENT, 4, 0)
+    shares = [list(islice(loader.batches(2, index, 2), 3)) for index in range(2)]
+    joined = jax.tree.map(lambda *rows: np.concatenate(rows), *shares)
+    assert_trees_close(joined, batches(records, 5)[2:], rtol=0)
+
+
 def test_batches_do_not_depend_on_the_number_of_workers(coco_folder):
     records = open_dataset(coco_folder).splits["train"].records
     for seed in range(3):
@@ -93,6 +103,11 @@ def test_boxes_that_a_function_adds_are_kept():
 
     (batch,) = batches(blank_records(((32, 32), [0])), 1, augment=[crowd])
     assert batch.targets.valid.sum(1).tolist() == [20] * 4
+    shared = Loader(Samples(blank_records(((32, 32), [0])), Sizing(32)), [crowd], 4, 0)
+    with pytest.raises(UserError, match="most_objects"):
+        next(shared.batches(0, 0, 2))
+    crowd.most_objects = lambda before: 20 * before
+    assert next(shared.batches(0, 0, 2)).targets.valid.sum(1).tolist() == [20] * 2
 
 
 def test_images_of_rare_classes_are_repeated():

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import filelock
 import jax.numpy as jnp
@@ -11,19 +10,12 @@ from jaxdet import matching
 from jaxdet.data import Category, Sequences, open_dataset
 from jaxdet.errors import DivergenceError, UserError
 from jaxdet.training import Run
-from jaxdet.training.checkpoints import Checkpoints
-from jaxdet.training.clock import Position
-from jaxdet.training.state import State
-from tests.helpers import assert_trees_close, first_devices, tiny_experiment, write_scenes
-
-
-def column(run, name):
-    return [line[name] for line in run.metrics() if name in line]
+from tests.helpers import assert_trees_close, tiny_experiment, write_scenes
+from tests.training.toy import checkpoints, column
 
 
 def latest(run):
-    with Checkpoints(run.checkpoint_folder) as checkpoints:
-        return checkpoints.latest()
+    return checkpoints(run).latest()["variables"]
 
 
 def contents(folder):
@@ -49,28 +41,30 @@ def test_the_run_folder(trained_run):
     assert {"curves.png", "detections.png"} <= {path.name for path in trained_run.path.iterdir()}
 
 
-def test_one_device_repeats_two(trained_run, coco_folder, tmp_path, use_devices):
+def test_one_device_repeats_two(toy, tmp_path, use_devices):
     """The 21 validation images fill neither's last batch."""
-    first_devices(2)
-    use_devices(1)
-    alone = jaxdet.train(tiny_experiment(coco_folder), tmp_path)
-    for name in ("loss", "val_loss"):
-        np.testing.assert_allclose(column(alone, name), column(trained_run, name), rtol=2e-4)
+    runs = []
+    for count in (2, 1):
+        use_devices(count)
+        runs.append(jaxdet.train(toy.override({"model.dropout": 0.0}), tmp_path / str(count)))
+    for name in ("loss", "gradient_norm", "val_loss"):
+        np.testing.assert_allclose(*(column(run, name) for run in runs), rtol=2e-4)
+    assert_trees_close(*(checkpoints(run).latest() for run in runs), rtol=1e-3, atol=1e-6)
 
 
-def test_python_sequences_train_as_their_files_do(trained_run, coco_folder, tmp_path):
+def test_python_sequences_train_as_their_files_do(toy, toy_run, coco_folder, tmp_path):
     splits = {
         name: [(np.asarray(r.image()), r.boxes, r.labels) for r in split.records]
         for name, split in open_dataset(coco_folder).splits.items()
     }
-    experiment = tiny_experiment("").override(
-        data=Sequences(**splits, classes=["red", "green", "blue"])
-    )
+    experiment = toy.override(data=Sequences(**splits, classes=["red", "green", "blue"]))
     run = jaxdet.train(experiment, tmp_path)
     for name in ("loss", "AP"):
-        assert column(run, name) == column(trained_run, name)
-    assert run.setting("data") == "Python sequences" and len(column(run, "data_seconds")) == 5
-    assert "repeat_threshold" not in run.manifest["experiment"]["with"]
+        assert column(run, name) == column(toy_run, name)
+    assert run.setting("data") == "Python sequences"
+    assert not {"repeat_threshold", "accumulate", "loggers"} & set(
+        run.manifest["experiment"]["with"]
+    )
     splits["train"].pop()
     with pytest.raises(UserError, match="holds a different experiment: data"):
         jaxdet.train(experiment.override(data=splits), tmp_path)
@@ -82,30 +76,8 @@ def test_validation_loss_is_the_loss_of_the_whole_split(trained_run, coco_folder
 
     records, sizing = open_dataset(coco_folder).split().records, tiny_experiment("").sizing
     batch = stack([to_arrays(sample, (32, 32), 8) for sample in Samples(records, sizing)])
-    losses = trained_run.setting("model").apply(
-        latest(trained_run)[0], *batch, False, method="loss"
-    )
+    losses = trained_run.setting("model").apply(latest(trained_run), *batch, False, method="loss")
     assert column(trained_run, "val_loss")[-1] == pytest.approx(float(losses.total), rel=1e-4)
-
-
-def test_an_interrupted_run_resumes_exactly(trained_run, coco_folder, tmp_path, monkeypatch):
-    log = Run.log
-
-    def die_in_step_five(run, line):
-        if line["step"] == 5:
-            with run.metrics_file.open("a") as file:
-                file.write('{"step": 5, "lo')
-            raise KeyboardInterrupt
-        log(run, line)
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Run, "log", die_in_step_five)
-        jaxdet.train(tiny_experiment(coco_folder), tmp_path / "run")
-    moved = shutil.copytree(coco_folder, tmp_path / "moved")
-    resumed = jaxdet.train(tiny_experiment(moved), tmp_path / "run")
-    for name in ("step", "loss", "val_loss"):
-        assert column(resumed, name) == column(trained_run, name)
-    assert_trees_close(latest(resumed), latest(trained_run), rtol=0)
 
 
 def test_nothing_overwrites_a_run(trained_run, coco_folder, tmp_path):
@@ -114,6 +86,9 @@ def test_nothing_overwrites_a_run(trained_run, coco_folder, tmp_path):
     for changes, message in [
         ({"seed": 1}, "seed was 0 and is now 1"),
         ({"model.criterion.matcher": matching.greedy}, "matcher was hungarian and is now greedy"),
+        ({"steps": 5}, "steps was 6 and is now 5"),
+        ({"epochs": 9}, "steps was 6 and is now None"),
+        ({"precision": "bfloat16"}, "precision was None and is now bfloat16"),
         ({"data": write_scenes(tmp_path, train=11)}, "data was"),
     ]:
         with pytest.raises(UserError, match=message):
@@ -128,18 +103,6 @@ def test_nothing_overwrites_a_run(trained_run, coco_folder, tmp_path):
     assert contents(trained_run.path) == before
 
 
-def test_the_best_and_the_latest_checkpoint_are_kept_across_restarts(tmp_path):
-    for step, ap in enumerate([0.1, 0.5, None, 0.2, 0.3], 1):
-        state = State.create(
-            {"params": {"w": np.full(1, step, np.float32)}}, tiny_experiment("").optimizer
-        )
-        with Checkpoints(tmp_path, writing=True) as checkpoints:
-            checkpoints.save(state, Position(step), ap)
-    with Checkpoints(tmp_path) as checkpoints:
-        assert (checkpoints.best()["params"]["w"], checkpoints.position().step) == (2, 5)
-    assert sorted(path.name for path in tmp_path.iterdir() if path.name.isdigit()) == ["2", "5"]
-
-
 def test_repeated_failures_stop_the_run_and_steps_compile_once(coco_folder, tmp_path):
     traces = []
 
@@ -150,7 +113,8 @@ def test_repeated_failures_stop_the_run_and_steps_compile_once(coco_folder, tmp_
     changes = {"model.criterion.costs": (broken,), "steps": 100, "evaluations": 1}
     with pytest.raises(DivergenceError, match=r"10 steps in a row, up to step 10 on \d+.png"):
         jaxdet.train(tiny_experiment(coco_folder).override(changes), tmp_path)
-    assert column(Run(tmp_path), "skipped") == [1] * 9
+    assert column(Run(tmp_path), "skipped") == [1] * 10
+    assert all(len(names) == 4 for names in column(Run(tmp_path), "skipped_images"))
     assert len(traces) == 1
 
 
@@ -168,7 +132,7 @@ def test_fine_tuning_keeps_its_new_head_and_its_held_out_split(trained_run, tmp_
     run = jaxdet.train(tiny_experiment(data).override(changes), tmp_path / "run")
     assert "New: head/classifier." in capsys.readouterr().err
     before, after = jaxdet.load(trained_run), jaxdet.load(run)
-    assert_trees_close(after.variables, latest(run)[0], rtol=0)
+    assert_trees_close(after.variables, latest(run), rtol=0)
     old_head, new_head = (p.variables["params"]["head"].pop("classifier") for p in (before, after))
     assert (old_head["kernel"] != new_head["kernel"]).all()
     assert_trees_close(after.variables, before.variables, rtol=0)

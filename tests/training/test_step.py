@@ -1,134 +1,137 @@
 from functools import partial
 
+import jax
 import numpy as np
-import optax
 import pytest
 
 from jaxdet import parallel
-from jaxdet.errors import UserError
-from jaxdet.training import AdamW, ConstantWarmup, Cosine, Experiment, Group, Sgd, StepDecay
+from jaxdet.structures import Losses, Term
+from jaxdet.training import Experiment, Sgd
 from jaxdet.training.state import State
-from jaxdet.training.step import Scalars, train_step
+from jaxdet.training.step import Execution, Scalars, train_step
 from tests.helpers import assert_trees_close, first_devices, random_batch, tiny_detr, variables_of
+from tests.training.toy import Toy
 
-OPTIMIZER = AdamW(
-    1e-2,
-    0.1,
-    clip_norm=0,
-    groups=(Group("head", ("head/*",), 0.5, 0),),
-    frozen=("backbone/stage1*",),
-)
-EXPERIMENT = Experiment(tiny_detr(), optimizer=OPTIMIZER, steps=1)
+# After one step, its momentum is the gradient.
+OPTIMIZER = Sgd(1e-2, weight_decay=0, frozen=("backbone/stage1*",))
+DETR = Experiment(tiny_detr(), optimizer=OPTIMIZER, steps=1)
+TOY = Experiment(Toy(dropout=0), optimizer=Sgd(0.5, 0), steps=1, ema=0.6)
 BATCH = random_batch([0, 0, 1, 9])
 
 
-def compile_step(count, experiment=EXPERIMENT):
+def compile_step(count, experiment=DETR, **execution):
     devices = first_devices(count)
-    return devices, devices.map(partial(train_step, experiment.model, experiment.optimizer))
+    step = partial(train_step, experiment.model, experiment.optimizer, Execution(**execution))
+    return devices, devices.map(step), Scalars.of(experiment)
 
 
-def take_step(compiled, state, batch=BATCH):
-    devices, step = compiled
-    scalars = devices.repeat(Scalars.of(EXPERIMENT))
+def take_step(compiled, state, batch=BATCH, number=0):
+    devices, step, scalars = compiled
+    scalars = devices.repeat(scalars._replace(step=np.int32(number)))
     return step(devices.replicate(state), scalars, *devices.split(batch))
+
+
+def first_state(experiment):
+    return State.create(variables_of(experiment.model), experiment.optimizer, bool(experiment.ema))
 
 
 @pytest.fixture(scope="module")
 def state():
-    return State.create(variables_of(EXPERIMENT.model), OPTIMIZER)
+    return first_state(DETR)
 
 
 @pytest.fixture(scope="module")
-def on_two():
-    return compile_step(2)
+def in_four_parts():
+    return compile_step(2, accumulate=2, remat=True)
 
 
-def test_one_and_two_devices_give_the_same_losses_and_gradients(state, on_two):
-    (one, report_one), (two, report_two) = (
-        parallel.one_copy(take_step(compiled, state)) for compiled in (compile_step(1), on_two)
+def test_devices_accumulation_and_remat_give_the_whole_batchs_gradient(state, in_four_parts):
+    def loss(params):
+        variables = state.variables_with(state.live._replace(params=params))
+        losses = DETR.model.apply(variables, *BATCH, True, method="loss")
+        return losses.total, losses.values
+
+    gradients, values = jax.jit(jax.grad(loss, has_aux=True))(state.live.params)
+    after, report = parallel.one_copy(take_step(in_four_parts, state))
+    assert_trees_close({name: report.values[name] for name in values}, values, rtol=1e-5)
+    assert_trees_close(after.optimizer[2].trace, gradients, rtol=1e-3, atol=1e-4)
+
+
+def test_accumulation_normalises_by_counts_that_depend_on_the_network():
+    class Picky(Toy):
+        def loss(self, images, targets, train):
+            boxes = self(images)
+            return Losses({"own": Term((boxes**2).sum(), (10 * boxes).sum())}, {})
+
+    experiment = TOY.override({"model": Picky(), "optimizer.frozen": ["norm/*"]})
+    whole, parts = (
+        parallel.one_copy(
+            take_step(compile_step(1, experiment, accumulate=n), first_state(experiment))
+        )
+        for n in (1, 4)
     )
-    assert_trees_close(report_one, report_two, rtol=1e-5)
-    # After one step, Adam's first moment is a tenth of the gradient.
-    assert_trees_close(one.moments, two.moments, rtol=1e-3, atol=1e-5)
+    assert_trees_close(parts, whole, rtol=1e-4, atol=1e-7)
+    assert_trees_close(whole[0].live.statistics, first_state(experiment).live.statistics, rtol=0)
 
 
-def test_frozen_parameters_stay_and_the_others_move(state, on_two):
-    after, _ = parallel.one_copy(take_step(on_two, state))
+@pytest.mark.parametrize("objects", [[0, 3], [16, 9]])
+def test_counting_for_accumulation_needs_no_network_and_equals_the_match(objects, state):
+    def normalisers(variables, matcher):
+        model = DETR.override({"model.criterion.matcher": matcher}).model
+        losses = model.apply(variables, *random_batch(objects), True, method="loss")
+        return {name: term.normaliser for name, term in losses.terms.items()}
+
+    count = jax.jit(partial(normalisers, matcher=DETR.model.criterion.matcher))
+    lowered = count.lower(state.variables)
+    assert "dot_general" not in lowered.as_text()
+    pairs = np.minimum(objects, DETR.model.queries).sum()
+    expected = {"class": pairs + 0.1 * (2 * DETR.model.queries - pairs), "giou": pairs, "l1": pairs}
+    assert_trees_close(lowered.compile()(state.variables), expected, rtol=1e-6)
+
+
+def test_frozen_parameters_stay_and_the_others_move(state, in_four_parts):
+    after, _ = parallel.one_copy(take_step(in_four_parts, state))
     assert state.frozen and all(path.startswith("backbone/stage1") for path in state.frozen)
     assert_trees_close(after.frozen, state.frozen)
-    assert all((after.trainable[p] != v).any() for p, v in state.trainable.items() if "kernel" in p)
+    stayed = [p for p, x in state.live.params.items() if (after.live.params[p] == x).all()]
+    # The first decoder layer's queries start as zeros, which give its self-attention no gradient.
+    assert all("decoder/layer0/self_attention/" in p for p in stayed if "kernel" in p)
 
 
-def test_a_non_finite_cost_on_one_device_skips_the_update_on_all(state, on_two):
+def test_a_non_finite_cost_in_one_part_skips_the_update_on_all_devices(state, in_four_parts):
     images, targets = random_batch([0, 0, 1, 9])
-    targets.boxes[3, 0] = np.nan
-    after, report = take_step(on_two, state, (images, targets))
+    targets.boxes[2, 0] = np.nan
+    after, report = take_step(in_four_parts, state, (images, targets))
     assert report.applied.tolist() == [False, False]
-    assert_trees_close(after, on_two[0].repeat(state))
+    assert_trees_close(after, in_four_parts[0].repeat(state))
+
+
+def test_the_average_warms_up_with_the_run_and_a_skipped_step_changes_nothing():
+    compiled, state = compile_step(2, TOY), first_state(TOY)
+    expected = state.live
+    for number, decay in [(0, 0), (1, 0.1), (9, 0.5), (1000, 0.6)]:
+        state, _ = parallel.one_copy(take_step(compiled, state, number=number))
+        blend = partial(lambda decay, old, new: decay * old + (1 - decay) * new, decay)
+        expected = jax.tree.map(blend, expected, state.live)
+        assert_trees_close(state.average, expected, rtol=1e-5, atol=1e-7)
+    assert (state.live.statistics["norm"]["mean"] != 0).all()
+    images, targets = random_batch([1] * 4)
+    targets.boxes[0] = np.inf
+    after, _ = parallel.one_copy(take_step(compiled, state, (images, targets)))
+    assert_trees_close(after, state, rtol=0)
 
 
 def test_scalars_are_data(state):
     def program(experiment):
-        devices, step = compile_step(1, experiment)
-        return step.lower(
-            *devices.repeat((state, Scalars.of(experiment))), *devices.split(BATCH)
-        ).as_text()
+        devices, step, scalars = compile_step(1, experiment)
+        return step.lower(*devices.repeat((state, scalars)), *devices.split(BATCH)).as_text()
 
     changes = {
         "seed": 3,
         "optimizer.learning_rate": 0.5,
-        "optimizer.weight_decay": 0,
+        "optimizer.weight_decay": 0.1,
         "model.criterion.costs.l1.weight": 9,
         "model.criterion.losses.giou.weight": 0.3,
     }
-    assert program(EXPERIMENT.override(changes)) == program(EXPERIMENT)
-    assert "callback" not in program(EXPERIMENT)
-
-
-def test_groups_and_clipping_agree_with_optax_adamw():
-    ours = AdamW(1e-2, 0.1, 0.5, groups=OPTIMIZER.groups).transformation(0.3)
-    groups = {
-        "body/w": optax.adamw(3e-3, weight_decay=0.1),
-        "head/w": optax.adamw(1.5e-3, weight_decay=0),
-    }
-    theirs = optax.chain(
-        optax.clip_by_global_norm(0.5), optax.partition(groups, {p: p for p in groups})
-    )
-    results = []
-    for transformation in (ours, theirs):
-        params = {path: np.linspace(-1, 2, 5, dtype=np.float32) for path in groups}
-        moments = transformation.init(params)
-        for size in (5, 0.01, 1):
-            updates, moments = transformation.update(
-                {p: size * v**2 for p, v in params.items()}, moments, params
-            )
-            params = optax.apply_updates(params, updates)
-        results.append(params)
-    assert_trees_close(*results, rtol=1e-6)
-
-
-def test_sgd_follows_pytorchs_formula():
-    groups = (Group("biases", ("*/bias",), rate=2, decay=0),)
-    transformation = Sgd(0.1, 0.01, groups=groups).transformation(0.5)
-    params = {"a/kernel": np.float32(3), "a/bias": np.float32(3)}
-    moments = transformation.init(params)
-    expected, velocity = np.array([3.0, 3.0]), 0
-    for gradient in np.float32([5, -1, 2]):
-        updates, moments = transformation.update(dict.fromkeys(params, gradient), moments, params)
-        params = optax.apply_updates(params, updates)
-        velocity = 0.9 * velocity + gradient + [0.01, 0] * expected
-        expected = expected - [0.05, 0.1] * velocity
-    assert [params["a/kernel"], params["a/bias"]] == pytest.approx(expected)
-
-
-def test_a_pattern_that_matches_nothing_is_refused():
-    with pytest.raises(UserError, match=r"'bakbone/.*' matches no parameter.*backbone/stem"):
-        AdamW(frozen=("bakbone/*",)).trainable(["backbone/stem/kernel"])
-
-
-def test_schedules():
-    assert [Cosine(warmup=0)(p) for p in (0, 0.5, 1)] == pytest.approx([1, 0.5, 0])
-    decay = StepDecay(drops=(0.5, 0.9), warmup=0.2)
-    assert [decay(p) for p in (0.1, 0.3, 0.6, 0.95)] == pytest.approx([0.5, 1, 0.1, 0.01])
-    warmed = ConstantWarmup(StepDecay(drops=(0.5,)), warmup=0.2, factor=0.25)
-    assert [warmed(p) for p in (0.1, 0.3, 0.6)] == pytest.approx([0.25, 1, 0.1])
+    usual = program(DETR)
+    assert program(DETR.override(changes)) == usual and "callback" not in usual
