@@ -16,6 +16,7 @@ import numpy as np
 from flax.serialization import msgpack_restore, msgpack_serialize
 from jax.experimental.multihost_utils import broadcast_one_to_all, process_allgather
 
+from jaxdet import runtime
 from jaxdet.config import require
 from jaxdet.errors import UserError
 from jaxdet.terminal import console
@@ -70,10 +71,16 @@ class Hosts:
 
 
 def join() -> Hosts:
-    """Connects the processes that a launcher started, if there are several. Only the leader talks.
+    """This process's place among those that its launcher started. Only the leader prints notes."""
+    runtime.configure()  # before JAX starts its threads
+    connect()
+    hosts = Hosts(jax.process_index(), jax.process_count())
+    console.quiet |= not hosts.is_leader
+    return hosts
 
-    It must come before JAX's first computation.
-    """
+
+def connect() -> bool:
+    """Whether there may be other processes. This must come before JAX's first computation."""
     if not jax.distributed.is_initialized():
         variable = next((name for name in _LAUNCHERS if name in os.environ), None)
         if variable and _number(variable) > 1:
@@ -81,9 +88,7 @@ def join() -> Hosts:
         elif variable != "JAX_NUM_PROCESSES" and importlib.util.find_spec("libtpu"):
             with suppress(ValueError, RuntimeError):  # not Cloud TPU, or JAX is already in use
                 _connect()
-    hosts = Hosts(jax.process_index(), jax.process_count())
-    console.quiet |= not hosts.is_leader
-    return hosts
+    return jax.distributed.is_initialized()
 
 
 def _connect_launched(variable: str) -> None:

@@ -115,10 +115,10 @@ class Run:
             file.write(b"\n" * kept.endswith(b"}"))
 
     def write_manifest(self, manifest: dict[str, Any]) -> None:
-        with (self.path / _DRAFT).open("w") as draft:
-            print(json.dumps(manifest, indent=1), file=draft, flush=True)
-            os.fsync(draft.fileno())
-        (self.path / _DRAFT).replace(self.manifest_file)
+        draft = self.path / _DRAFT
+        draft.write_text(json.dumps(manifest, indent=1) + "\n")
+        flush_to_disk(draft)
+        draft.replace(self.manifest_file)
         vars(self).pop("manifest", None)
 
     @contextmanager
@@ -149,3 +149,13 @@ class Run:
             return
         if {entry.name for entry in self.path.glob("*")} - {_LOCK, _DRAFT, TRIAL_FILE}:
             raise UserError(f"{self.path} holds files, and no run. Choose a new or empty --out.")
+
+
+def flush_to_disk(*paths: Path) -> None:
+    """So that they outlive the machine's power. Windows cannot open a folder."""
+    for path in paths if os.name == "posix" else ():
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -52,12 +52,11 @@ def train(
     from jaxdet import hosts
     from jaxdet.api.experiments import blaming, load_experiment
 
-    together = hosts.join()  # before the experiment file can compute anything
-    context.obj["has_peers"] = together.count > 1
+    context.obj["has_peers"] = hosts.connect()  # before the experiment file computes anything
     plan = load_experiment(experiment).override(_changes(overrides, data))
     with blaming(experiment):
         run = jaxdet.train(plan, out or Path("runs", Path(experiment).stem), started=started)
-    if together.is_leader:
+    if hosts.join().is_leader:
         printing.print_run(run)
 
 

@@ -5,7 +5,6 @@ before it is evaluated, and scored afterwards.
 """
 
 import json
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from safetensors.numpy import load_file, save_file
 
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError
+from jaxdet.run_folder import flush_to_disk
 from jaxdet.structures import Variables
 from jaxdet.training import format1
 from jaxdet.training.state import Stored
@@ -115,16 +115,6 @@ class Checkpoints:
                 f"{self._path(step)}: the checkpoint is damaged ({str(error)[:200]}). "
                 "Restore it from a copy, or delete it to fall back on any other."
             ) from error
-
-
-def flush_to_disk(*paths: Path) -> None:
-    """So that they outlive the machine's power. Windows cannot open a folder."""
-    for path in paths if os.name == "posix" else ():
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _save_tree(tree: dict[str, Any], file: Path) -> None:

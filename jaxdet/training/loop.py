@@ -22,6 +22,7 @@ from jaxdet.training.tally import Tally
 from jaxdet.training.validation import validate
 
 _STRETCH_SECONDS = 3.0  # which bounds the wait for an answer to a signal
+_TRUST = 10  # a pace is extrapolated this many times as far as it was measured
 
 
 @dataclass
@@ -37,7 +38,8 @@ class Loop:
     interrupts: Interrupts
     _tally: Tally = field(default_factory=Tally)
     _lap: Stopwatch = field(default_factory=lambda: Stopwatch(time.monotonic()))
-    _step_seconds: float = math.inf  # until the first step, which compiles
+    _steps_taken: int = 0
+    _step_seconds: float = math.inf
     _learning_rate: float = 0.0
     _status: str = ""
 
@@ -66,8 +68,9 @@ class Loop:
 
     def _take_steps(self) -> Due:
         clock, optimizer = self.clock, self.job.experiment.optimizer
-        longest = max(1, min(_STRETCH_SECONDS // self._step_seconds, self.tracer.steps_left))
-        for _ in range(int(longest)):
+        trusted = _TRUST * self._steps_taken
+        longest = min(_STRETCH_SECONDS // self._step_seconds, trusted, self.tracer.steps_left)
+        for _ in range(max(1, int(longest))):
             factor = optimizer.schedule(clock.progress_before(clock.step + 0.5))
             self.stepper.start(clock.step, factor)
             if any(due := clock.tick()) or self._is_line_due:
@@ -78,7 +81,7 @@ class Loop:
 
     def _count(self, stretch: Stretch) -> None:
         seconds, steps = self._lap.seconds, len(stretch.steps)
-        if math.isinf(self._step_seconds):
+        if not self._steps_taken:
             self._tally.compile_seconds += stretch.call_seconds
             self._step_seconds = seconds - stretch.call_seconds
             self.interrupts.listen()  # until now there was nothing to save
@@ -87,7 +90,7 @@ class Loop:
             self._tally.add_time(steps, seconds, stretch.data_seconds)
             self._step_seconds = seconds / steps
             self.tracer.count(steps)
-        self._lap = Stopwatch(time.monotonic())
+        self._lap, self._steps_taken = Stopwatch(time.monotonic()), self._steps_taken + steps
         records = self.job.samples("train").records
         for report, indices in stretch.steps:
             if report.applied:
@@ -124,7 +127,8 @@ class Loop:
     def _save(self, awaits_evaluation: bool) -> None:
         if self.recorder:
             bookmark = Bookmark(*self.clock.position, awaits_evaluation, asdict(self._tally))
-            self.recorder.save(self.stepper.state, bookmark)
+            with self._lap.paused():
+                self.recorder.save(self.stepper.state, bookmark)
 
     def _evaluate(self) -> bool:
         """Whether to stop. A signal abandons the evaluation, whose weights are already saved."""

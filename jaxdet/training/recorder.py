@@ -8,10 +8,10 @@ from contextlib import ExitStack
 from typing import Any
 
 from jaxdet import parallel
-from jaxdet.run_folder import Run
+from jaxdet.run_folder import Run, flush_to_disk
 from jaxdet.terminal import note
 from jaxdet.training import pictures
-from jaxdet.training.checkpoints import Checkpoints, flush_to_disk
+from jaxdet.training.checkpoints import Checkpoints
 from jaxdet.training.clock import Position
 from jaxdet.training.instability import record_matches
 from jaxdet.training.job import Job

@@ -4,6 +4,7 @@ Both sides start from the same weights, and are checked to give the same loss. T
 pretrained, or random where HF_HUB_OFFLINE=1.
 """
 
+import itertools
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -30,7 +31,7 @@ from benchmarks.common import (
     tensor,
     torch_device,
 )
-from jaxdet import Experiment, config, ops, parallel, weights
+from jaxdet import Experiment, config, ops, parallel, precision, weights
 from jaxdet.detector import Detector
 from jaxdet.layers.features import FeatureMap
 from jaxdet.recipes.common import EARLY_LAYERS
@@ -131,11 +132,11 @@ def check_losses(pair: Pair, images: Images, targets: Targets) -> None:
         pair.theirs.train().config.auxiliary_loss = True
 
 
-def our_step(pair: Pair, images: Images, targets: Targets) -> Callable[[], Any]:
-    """The trainer's own step, in the precision that it chooses."""
+def our_step(pair: Pair, products: str, images: Images, targets: Targets) -> Callable[[], Any]:
+    """The trainer's own step."""
     devices = parallel.Devices.sharing(1)
     state = devices.replicate(State.create(pair.variables, OPTIMIZER))
-    experiment = Experiment(pair.ours, optimizer=OPTIMIZER, steps=1)
+    experiment = Experiment(pair.ours, optimizer=OPTIMIZER, steps=1, precision=products)
     scalars = devices.replicate(Scalars.of(experiment))
     execution = Execution.of(experiment, devices)
     step = devices.map(partial(train_step, pair.ours, OPTIMIZER, execution), donate=(0,))
@@ -188,11 +189,11 @@ def random_batch(rng: np.random.Generator, batch: int, *size: int) -> tuple[Imag
     return Images(pixels, np.array([size] * batch)), Targets(boxes, labels, valid)
 
 
-def time_model(name: str, images: Images, targets: Targets) -> None:
+def time_model(name: str, products: str, images: Images, targets: Targets) -> None:
     pair = MODELS[name](images, targets)
     pair.theirs.to(torch_device(), memory_format=torch.channels_last)
     check_losses(pair, images, targets)
-    calls = {"ours": our_step(pair, images, targets), **their_steps(pair)}
+    calls = {"ours": our_step(pair, products, images, targets), **their_steps(pair)}
     first = seconds(calls["ours"])
     median_seconds(calls, rounds=1, repeats=1)
     times = median_seconds(calls, rounds=3, repeats=2 if torch_device() == "cpu" else 6)
@@ -200,6 +201,7 @@ def time_model(name: str, images: Images, targets: Targets) -> None:
     print_row(
         name,
         " x ".join(map(str, images.pixels.shape[:3])),
+        products,
         f"{first:.0f}",
         f"{1e3 * ours:.0f}",
         f"{1e3 * times[best]:.0f}",
@@ -219,8 +221,11 @@ def configure_peers() -> None:
 def run(rng: np.random.Generator) -> None:
     configure_peers()
     columns = "jaxdet's first, s", "jaxdet, ms", "Peer, ms", "Peer's precision", "Ratio"
-    print_header("Training step", "Batch", *columns)
+    print_header("Training step", "Batch", "jaxdet's precision", *columns)
+    precisions = dict.fromkeys(
+        [precision.FULL, precision.resolve(precision.AUTO, jax.devices()[0])]
+    )
     for shape in [SMALL] if torch_device() == "cpu" else [SMALL, PAPERS]:
         batch = random_batch(rng, *shape)
-        for name in MODELS:
-            time_model(name, *batch)
+        for name, products in itertools.product(MODELS, precisions):
+            time_model(name, products, *batch)

@@ -23,7 +23,7 @@ def launched(monkeypatch):
         monkeypatch.setattr(os, "environ", variables)
         monkeypatch.setattr(hosts, "_connect", lambda **settings: calls.append(settings))
         monkeypatch.setattr(hosts.importlib.util, "find_spec", lambda name: None)
-        hosts.join()
+        hosts.connect()
         return [tuple(call.values()) for call in calls]
 
     return join

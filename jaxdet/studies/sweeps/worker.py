@@ -78,7 +78,7 @@ class Worker:
             # Otherwise the first of several timed trials would pay for all their compilation.
             note("Taking one step off the clock, to compile.")
             with tempfile.TemporaryDirectory() as scratch:
-                brief = trial.experiment.override(steps=1)
+                brief = trial.experiment.override(steps=1, loggers=(), profile=None)
                 self.trainer.train(brief, Run(Path(scratch)), Stopwatch(time.monotonic()))
         run, observe = self.folder.run(trial), partial(self.source.observe, trial)
         self.trainer.train(trial.experiment, run, Stopwatch(time.monotonic()), observe)
