@@ -1,7 +1,7 @@
 """What the training loop adds to its bare compiled step: loading, logging and checkpoints.
 
 Whenever the run writes a line, the clock stops and the bare step takes as many turns, on the same
-batches and a state of its own. The run is short, so its ten checkpoints weigh more than usual.
+batches and a state of its own. The last checkpoint comes after the last line, and is not timed.
 """
 
 import os
@@ -54,18 +54,21 @@ class BareSteps:
 
 def run(rng: np.random.Generator) -> None:
     real = os.environ.get("JAXDET_TEST_DATA")
-    cases = {
-        "detr": {"data": Path(real, "bccd_voc/BCCD") if real else "shapes", "steps": 100},
-        "quickstart": {"steps": 500},
-    }
-    print_header("Recipe", "Steps", "Bare step, ms", "In the loop, ms", "Added")
-    for name, changes in cases.items():
-        experiment = recipes.RECIPES[name]().override(
-            changes, evaluations=1, seed=int(rng.integers(1000))
-        )
+    data = Path(real, "bccd_voc/BCCD") if real else "shapes"
+    cases = [
+        ("detr", {"data": data, "steps": 150, "checkpoints": 2}),  # as often as in its 30 epochs
+        ("detr", {"data": data, "steps": 100}),
+        ("quickstart", {"steps": 400, "checkpoints": 2}),
+    ]
+    print_header("Recipe", "Steps", "Checkpoints", "Bare step, ms", "In the loop, ms", "Added")
+    for name, changes in cases:
+        seed = int(rng.integers(1000))
+        experiment = recipes.RECIPES[name]().override(changes, evaluations=1, seed=seed)
         bare_steps = BareSteps(experiment)
         with tempfile.TemporaryDirectory() as folder:
             jaxdet.train(experiment.override(loggers=[bare_steps]), folder)
         steps, looped, bare = np.sum(bare_steps.rounds, axis=0)
         each = (f"{1e3 * seconds / steps:.1f}" for seconds in (bare, looped))
-        print_row(name, experiment.steps, *each, f"{looped / bare - 1:.1%}")
+        print_row(
+            name, experiment.steps, experiment.checkpoints - 1, *each, f"{looped / bare - 1:.1%}"
+        )
