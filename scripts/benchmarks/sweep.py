@@ -62,7 +62,7 @@ def time_eight_trials(folder: Path) -> Run:
 
 def results(folder: Path) -> list[dict]:
     lines = Run(folder).metrics()
-    return [{key: value for key, value in line.items() if "seconds" not in key} for line in lines]
+    return [{key: value for key, value in line.items() if "second" not in key} for line in lines]
 
 
 def imitate(example: Run, folder: Path, groups: int, losses: int, rng: np.random.Generator) -> None:

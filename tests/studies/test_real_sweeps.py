@@ -30,7 +30,7 @@ experiment = experiment.override({"optimizer.schedule": schedule})
 
 
 def results(run):
-    return [{k: v for k, v in line.items() if "seconds" not in k} for line in run.metrics()]
+    return [{k: v for k, v in line.items() if "second" not in k} for line in run.metrics()]
 
 
 def test_trials_share_a_compilation_and_the_data_and_equal_lone_runs(
