@@ -1,22 +1,19 @@
 """The product's promises at full size. These download checkpoints and train for minutes."""
 
 import json
-import resource
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-import jaxdet
 from jaxdet import backbones, weights
 from jaxdet.data import Sizing, open_dataset
 from jaxdet.data.batching import stack, to_images
 from jaxdet.data.images import read_image
 from jaxdet.training import Run
 from tests.data.bccd import bccd_forms
-from tests.helpers import tiny_detr, tiny_experiment
+from tests.helpers import tiny_detr
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("optimised")]
 
@@ -136,16 +133,26 @@ def test_bfloat16_scores_and_trains_as_float32_does(real_data, tmp_path, monkeyp
     assert evaluate(tmp_path, "shapes")["AP"] > 0.69
 
 
+MEASURED = """
+import resource
+from pathlib import Path
+from tests.helpers import tiny_experiment
+
+def measure(run, line):
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    print(line["step"], pages * resource.getpagesize() // 10**6)
+
+changes = {"log_every": 10, "checkpoints": 10, "evaluations": 10, "ema": 0.99}
+experiment = tiny_experiment("").override(changes, steps=20_000, loggers=[measure])
+"""
+
+
 def test_memory_is_flat_over_twenty_thousand_steps(coco_folder, tmp_path):
-    megabytes = {}
-
-    def measure(_, line):
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        megabytes[line["step"]] = pages * resource.getpagesize() / 1e6
-
-    changes = {"steps": 20_000, "log_every": 10, "checkpoints": 10, "evaluations": 10, "ema": 0.99}
-    jaxdet.train(tiny_experiment(coco_folder).override(changes, loggers=[measure]), tmp_path)
-    print({step: round(megabytes[step]) for step in range(1000, 20_001, 2000)})
+    """In a process of its own, where no memory that other tests freed can hide a leak."""
+    (file := tmp_path / "measured.py").write_text(MEASURED)
+    printed = command("train", file, "--data", coco_folder, "--out", tmp_path / "run")
+    megabytes = dict(map(int, line.split()) for line in printed.splitlines() if line[0].isdigit())
+    print({step: megabytes[step] for step in range(1000, 20_001, 2000)})
     assert megabytes[19_990] - megabytes[3000] < 20
 
 
