@@ -4,7 +4,7 @@ usage: python -m scripts.check_faults [--kills N] [--seed N]
 
 A small model, with dropout, augmentation and a moving average, trains on the CPU. After each fault
 the same command starts again. The last and the best weights, the optimiser's state and the log must
-then be identical, bit for bit. It takes about a quarter of an hour on 2 cores, and needs Linux.
+then be identical, bit for bit. It takes about ten minutes on 2 cores, and needs Linux.
 """
 
 import argparse

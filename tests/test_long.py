@@ -152,8 +152,8 @@ def test_memory_is_flat_over_twenty_thousand_steps(coco_folder, tmp_path):
     (file := tmp_path / "measured.py").write_text(MEASURED)
     printed = command("train", file, "--data", coco_folder, "--out", tmp_path / "run")
     megabytes = dict(map(int, line.split()) for line in printed.splitlines() if line[0].isdigit())
-    print({step: megabytes[step] for step in range(1000, 20_001, 2000)})
-    assert megabytes[19_990] - megabytes[3000] < 20
+    print(samples := [megabytes[step] for step in range(3000, 20_001, 2000)])
+    assert max(samples) - samples[0] < 10
 
 
 def test_runs_survive_faults():
