@@ -13,7 +13,15 @@ jax.config.update("jax_default_matmul_precision", "highest")  # as the reference
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_disable_most_optimizations", True)  # halves the time spent compiling
 
-SLOWEST_FIRST = ["models", "weights", "training", "studies"]  # so that workers end together
+SLOWEST_FIRST = [
+    "models",
+    "weights",
+    "training",
+    "tests",
+    "losses",
+    "matching",
+    "studies",
+]  # so that workers end together
 
 
 def pytest_collection_modifyitems(items):

@@ -14,7 +14,14 @@ def test_every_recipe_can_be_stored(name):
     assert config.rebuild(config.describe(experiment)) == experiment
 
 
-@pytest.mark.parametrize("name", [name for name in recipes.RECIPES if name not in ON_COCO])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.long if recipe().weights else ())
+        for name, recipe in recipes.RECIPES.items()
+        if name not in ON_COCO
+    ],
+)
 def test_the_smaller_recipes_trace_a_step(name):
     experiment = recipes.RECIPES[name]().override(image_size=64, batch_size=1, precision="float32")
     step, arguments = abstract_step(experiment, parallel.Devices.sharing(1))

@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 import numpy as np
 import optuna
+from PIL import Image
 
 import jaxdet
 from jaxdet.data import Record
@@ -38,7 +39,7 @@ def test_trials_share_a_compilation_and_the_data_and_equal_lone_runs(
 ):
     decoded, image = Counter(), Record.image
     monkeypatch.setattr(Record, "image", lambda record: decoded.update([record]) or image(record))
-    monkeypatch.setattr("jaxdet.training.pictures.save_detections", lambda *_: None)
+    monkeypatch.setattr("jaxdet.training.pictures.detections", lambda *_: Image.new("RGB", (1, 1)))
     monkeypatch.setattr("jaxdet.training.pictures.save_curves", lambda *_: None)
     monkeypatch.setattr("jaxdet.data.loader._MAX_WORKERS", 1)  # two may decode one image at once
     weights = {

@@ -22,7 +22,12 @@ pytestmark = pytest.mark.usefixtures("optimised")
 
 
 @pytest.fixture(
-    scope="module", params=["basic", "bottleneck", pytest.param("resnet50", marks=pytest.mark.long)]
+    scope="module",
+    # Deformable DETR's parity covers the basic block too.
+    params=[
+        "bottleneck",
+        *(pytest.param(n, marks=pytest.mark.long) for n in ("basic", "resnet50")),
+    ],
 )
 def case(request, tmp_path_factory):
     expected = recorded(f"detr_{request.param}")
