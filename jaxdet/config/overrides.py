@@ -113,8 +113,9 @@ def _named_part(definition: Any, declared: Any) -> Any:
     ]
     if required and isinstance(definition, type):
         return _NOT_A_FIT
-    value = definition if required else definition()
     if typing.get_origin(declared) is Callable:
+        value = definition() if isinstance(definition, type) else definition
         returned = inspect.signature(value).return_annotation if callable(value) else None
         return value if returned == typing.get_args(declared)[-1] else _NOT_A_FIT
+    value = definition if required else definition()
     return value if isinstance(value, declared) else _NOT_A_FIT

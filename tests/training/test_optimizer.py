@@ -54,6 +54,10 @@ def test_optax_optimisers_have_names_and_settings():
     experiment = tiny_experiment("").override(config.parse_overrides(words))
     stored = config.describe(experiment.optimizer)["with"]["method"]
     assert stored == {"part": "lion", "with": {"b1": 0.8}}
+    renamed = experiment.override(
+        {"optimizer.method": "adafactor"}
+    )  # all its options have defaults
+    assert renamed.optimizer.method is optax.adafactor
     with pytest.raises(UserError, match=r"Optax\(optax.lion, learning_rate"):
         experiment.override(optimizer=optax.adam(1e-3))
 
