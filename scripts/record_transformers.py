@@ -1,4 +1,4 @@
-"""Records what transformers' DETR and Deformable DETR compute, for the tests in tests/weights.
+"""Records what transformers' detectors and DINOv2 compute, for the tests in tests/weights.
 
 Run from the repository's root, with the `peers` extra: python -m scripts.record_transformers
 """
@@ -14,7 +14,7 @@ import transformers as hf
 from transformers.loss.loss_for_object_detection import HungarianMatcher
 
 from scripts.recording import normalised, rounded, save, summary
-from tests.reference import DEFORMABLE_SIZES, seeded_batch, seeded_tensor
+from tests.reference import DEFORMABLE_SIZES, RT_DETR_SIZES, VIT_SIZES, seeded_batch, seeded_tensor
 
 SIZE = (75, 139)  # odd, so that any fault in a strided convolution's padding shows
 
@@ -24,7 +24,8 @@ def stored(model: hf.PreTrainedModel) -> tuple[dict, dict[str, np.ndarray]]:
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
         config = json.loads(Path(folder, "config.json").read_text())
-        return config, safetensors.numpy.load_file(Path(folder, "model.safetensors"))
+        tensors = safetensors.numpy.load_file(Path(folder, "model.safetensors"))
+        return config, {name: x for name, x in tensors.items() if x.ndim}  # not BatchNorm's counter
 
 
 def tiny_sizes(layer_type: str, first_stage: int) -> dict:
@@ -137,8 +138,87 @@ def record_deformable(model: hf.DeformableDetrForObjectDetection) -> dict:
     }
 
 
+def record_rt_detr(model: hf.RTDetrForObjectDetection) -> dict:
+    """Each image alone, with running statistics and without denoising."""
+    pixels, labels, boxes = seeded_batch(*np.max(RT_DETR_SIZES, axis=0))
+    model.eval().requires_grad_()
+    for norm in model.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.register_forward_hook(_lay_out_gradient)
+    images, loss = [], 0.0
+    for image, (height, width), target in zip(
+        pixels, RT_DETR_SIZES, as_targets(labels, boxes), strict=True
+    ):
+        inputs = torch.tensor(image[None, :height, :width] / 255).float().permute(0, 3, 1, 2)
+        out = model(pixel_values=inputs, labels=[target])
+        share = len(target["boxes"]) / sum(map(len, boxes))
+        (share * out.loss).backward()
+        loss += share * out.loss.item()
+        logits = torch.cat([out.enc_topk_logits, out.intermediate_logits[0]])
+        found = torch.cat([out.enc_topk_bboxes, out.intermediate_reference_points[0]])
+        images.append({"logits": rounded(logits), "boxes": rounded(found)})
+    return {
+        "transformers": hf.__version__,
+        "images": images,
+        "loss": loss,
+        "gradients": _gradients(model),
+    }
+
+
+def _lay_out_gradient(_: torch.nn.Module, __: tuple, output: torch.Tensor) -> None:
+    """For one image, PyTorch 2.14's BatchNorm misreads a gradient that arrives transposed."""
+    output.register_hook(lambda gradient: gradient.clone(memory_format=torch.contiguous_format))
+
+
+def record_dinov2(model: hf.Dinov2Model) -> dict:
+    """The normalised patch tokens after each quarter of the blocks, for each image alone."""
+    pixels, _, _ = seeded_batch(*np.max(VIT_SIZES, axis=0))
+    images = []
+    for image, (height, width) in zip(pixels, VIT_SIZES, strict=True):
+        with torch.no_grad():
+            inputs = normalised(image[None, :height, :width])
+            _, *states = model.eval()(pixel_values=inputs, output_hidden_states=True).hidden_states
+            depth = len(states) // 4
+            stages = [model.layernorm(x)[0, 1:].numpy() for x in states[depth - 1 :: depth]]
+        images.append([summary("stage", x) for x in stages])
+    return {"transformers": hf.__version__, "images": images}
+
+
+def record_newer_families() -> None:
+    for kind, channels in {"basic": [8, 12, 16, 24], "bottleneck": [32, 48, 64, 96]}.items():
+        backbone = hf.RTDetrResNetConfig(
+            embedding_size=8,
+            hidden_sizes=channels,
+            depths=[1, 2, 1, 1],
+            layer_type=kind,
+            out_indices=[2, 3, 4],
+        )
+        config = hf.RTDetrConfig(
+            backbone_config=backbone,
+            encoder_in_channels=channels[1:],
+            decoder_in_channels=[16] * 3,
+            hidden_expansion=0.5 if kind == "basic" else 1.0,
+            num_feature_levels=3 if kind == "basic" else 4,
+            **dict.fromkeys(("d_model", "encoder_hidden_dim"), 16),
+            **dict.fromkeys(("encoder_attention_heads", "decoder_attention_heads"), 2),
+            encoder_ffn_dim=20,
+            decoder_ffn_dim=24,
+            decoder_layers=2,
+            num_queries=7,
+            num_labels=3,
+        )
+        model, recipe = seeded(hf.RTDetrForObjectDetection(config))
+        save(f"rt_detr_{kind}", recipe | record_rt_detr(model))
+    config = hf.Dinov2Config(
+        hidden_size=16, num_hidden_layers=4, num_attention_heads=2, image_size=70
+    )
+    model, recipe = seeded(hf.Dinov2Model(config))
+    save("dinov2_tiny", recipe | record_dinov2(model))
+    save("dinov2_small", record_dinov2(hf.Dinov2Model.from_pretrained("facebook/dinov2-small")))
+
+
 def _gradients(model: hf.PreTrainedModel) -> dict[str, list[float]]:
-    for buffer in model.buffers():
+    for buffer in filter(torch.is_floating_point, model.buffers()):
         buffer.fill_(torch.nan)
     for parameter in model.parameters():
         parameter.data = (0 * parameter if parameter.grad is None else parameter.grad).contiguous()
@@ -165,6 +245,7 @@ def main() -> None:
         config = hf.DeformableDetrConfig(d_model=64, auxiliary_loss=True, **settings)
         model, recipe = seeded(hf.DeformableDetrForObjectDetection(config))
         save(f"deformable_{name}", recipe | record_deformable(model))
+    record_newer_families()
 
 
 if __name__ == "__main__":

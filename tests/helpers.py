@@ -9,8 +9,25 @@ import pytest
 from PIL import Image, ImageDraw
 
 from jaxdet import parallel, weights
-from jaxdet.backbones import ChannelMapper, Fpn, TinyNet
-from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Fcos, LearnedQueries, Nms, TopK
+from jaxdet.backbones import ChannelMapper, Fpn, HybridEncoder, TinyNet
+from jaxdet.losses import varifocal_set_loss
+from jaxdet.models import (
+    ContrastiveDenoising,
+    DeformableDetr,
+    Denoising,
+    Detr,
+    DnDetr,
+    EncoderDetr,
+    EncoderQueries,
+    Fcos,
+    LearnedAnchors,
+    LearnedQueries,
+    MixedQueries,
+    Nms,
+    SeparateBoxHeads,
+    SharedBoxHeads,
+    TopK,
+)
 from jaxdet.structures import Images, Targets
 from jaxdet.training import AdamW, Experiment
 
@@ -42,6 +59,36 @@ def tiny_deformable(**changes):
         "queries": LearnedQueries(10),
     }
     return DeformableDetr(**sizes | parts | {"num_classes": 3, "dropout": 0.0} | changes)
+
+
+def tiny_dino(**changes):
+    parts = {
+        "queries": MixedQueries(10),
+        "readout": SharedBoxHeads(),
+        "extras": (ContrastiveDenoising(count=8),),
+    }
+    return tiny_deformable(**parts | changes)
+
+
+def tiny_rt_detr(**changes):
+    parts = {
+        "neck": HybridEncoder(stages=2, heads=2, hidden=16, expansion=0.5, depth=1),
+        "encoder_layers": 0,
+        "queries": EncoderQueries(10),
+        "readout": SeparateBoxHeads(),
+        "criterion": varifocal_set_loss(),
+    }
+    return tiny_dino(**parts | changes)
+
+
+def tiny_dn_detr(**changes):
+    sizes = {"width": 16, "heads": 2, "hidden": 16, "encoder_layers": 1, "decoder_layers": 2}
+    parts = {
+        "backbone": TINY_BACKBONE,
+        "queries": LearnedAnchors(10),
+        "extras": (Denoising(count=8),),
+    }
+    return DnDetr(**sizes | parts | {"num_classes": 3, "decode": TopK(20)} | changes)
 
 
 def tiny_fcos(**changes):

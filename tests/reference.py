@@ -6,6 +6,8 @@ import numpy as np
 
 # Two images of one batch. The first is wide enough for anchors at the very edge of the image.
 DEFORMABLE_SIZES = ((45, 419), (75, 139))
+RT_DETR_SIZES = ((64, 416), (96, 160))
+VIT_SIZES = ((42, 154), (98, 56))
 FCOS_SIZE = (256, 384)
 
 

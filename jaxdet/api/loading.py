@@ -19,7 +19,7 @@ from jaxdet.structures import Variables
 from jaxdet.training import Run
 from jaxdet.training.checkpoints import Checkpoints
 
-_CHANGEABLE = ("model.decode", "image_size", "short_side", "precision")
+_CHANGEABLE = ("model.decode", "model.inference_layers", "image_size", "short_side", "precision")
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,8 @@ def load(
     """Opens a run folder at its best checkpoint, or a published detector by hub id or folder.
 
     Loading runs no code from the folder, so a model with custom parts needs its `experiment`.
-    `overrides` may change `model.decode`, `image_size`, `short_side` and `precision`.
+    `overrides` may change `model.decode`, `model.inference_layers`, `image_size`, `short_side` and
+    `precision`.
     """
     runtime.configure()
     for path in overrides or {}:
@@ -53,7 +54,7 @@ def load(
     if run.manifest_file.exists():
         detector = run.setting("model", load_experiment(experiment) if experiment else None)
         settings = Settings(detector, run.setting("image_size"), run.setting("short_side"))
-        variables, classes = _best_variables(run), run.classes
+        variables, classes, stretch = _best_variables(run), run.classes, False
         trained_on = run.manifest["data"]["fingerprint"]
     else:
         found = weights.convert(weights.download(os.fspath(model)))
@@ -63,8 +64,9 @@ def load(
             )
         settings = Settings(found.model, found.sizing.long_side, found.sizing.short_side)
         variables, classes = unflatten_dict(found.variables, sep="/"), found.classes
+        stretch = found.sizing.stretch
     settings = override(settings, overrides or {})
-    sizing = Sizing(settings.image_size, settings.short_side)
+    sizing = Sizing(settings.image_size, settings.short_side, stretch)
     return Predictor(settings.model, variables, classes, sizing, trained_on, settings.precision)
 
 

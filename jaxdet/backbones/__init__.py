@@ -1,9 +1,11 @@
 """Networks that turn images into feature maps, and necks that make pyramids of them."""
 
 from jaxdet.backbones.base import Backbone
+from jaxdet.backbones.hybrid import HybridEncoder
 from jaxdet.backbones.necks import ChannelMapper, Fpn, Neck
-from jaxdet.backbones.resnet import ResNet, resnet18, resnet34, resnet50, resnet101
+from jaxdet.backbones.resnet import ResNet, ResNetD, resnet18, resnet34, resnet50, resnet101
 from jaxdet.backbones.tiny import TinyNet
+from jaxdet.backbones.vit import VisionTransformer, dinov2_base, dinov2_small
 from jaxdet.layers.norms import BatchNorm
 
 __all__ = [
@@ -11,9 +13,14 @@ __all__ = [
     "BatchNorm",
     "ChannelMapper",
     "Fpn",
+    "HybridEncoder",
     "Neck",
     "ResNet",
+    "ResNetD",
     "TinyNet",
+    "VisionTransformer",
+    "dinov2_base",
+    "dinov2_small",
     "resnet18",
     "resnet34",
     "resnet50",

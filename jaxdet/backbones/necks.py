@@ -3,13 +3,32 @@
 from abc import ABC, abstractmethod
 
 import flax.linen as nn
+from jaxtyping import Array, Float
 
 from jaxdet.config import part, require, require_positive
 from jaxdet.layers.convolution import Conv
+from jaxdet.layers.dense import Linear
 from jaxdet.layers.features import FeatureMap
 from jaxdet.layers.norms import GroupNorm
 
 _MAX_EXTRA_LEVELS = 8
+
+
+class SimplePyramid(nn.Module):
+    """ViTDet's: of maps at one stride, doubles the first, keeps the second and pools the rest."""
+
+    @nn.compact
+    def __call__(self, maps: list[FeatureMap]) -> list[FeatureMap]:
+        (first, *levels), (batch, height, width, channels) = maps, maps[0].values.shape
+        require(
+            first.stride % 2 == 0, f"A stride of {first.stride} cannot be halved for a pyramid."
+        )
+        quarters = Linear(4 * (channels // 2), name="enlarge")(first.values)
+        fine = quarters.reshape(batch, height, width, 2, -1).swapaxes(2, 3)
+        fine = fine.reshape(batch, 2 * height, 2 * width, -1)
+        for index in range(1, len(levels)):
+            levels[index:] = [x.halved() for x in levels[index:]]
+        return [FeatureMap(fine, 2 * first.sizes, first.stride // 2), *levels]
 
 
 class Neck(nn.Module, ABC):
@@ -28,10 +47,13 @@ class Neck(nn.Module, ABC):
     def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
         """Levels from fine to coarse."""
 
+    @nn.nowrap
     def last(self, stages: list[FeatureMap]) -> list[FeatureMap]:
         message = f"neck.stages is {self.stages}, but the backbone has only {len(stages)}."
         require(self.stages <= len(stages), message)
-        return stages[-self.stages :]
+        chosen = stages[-self.stages :]
+        is_flat = len(chosen) > 1 and chosen[0].stride == chosen[-1].stride
+        return SimplePyramid(name="pyramid")(chosen) if is_flat else chosen
 
 
 @part
@@ -44,7 +66,8 @@ class Fpn(Neck):
     def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
         merged = [Conv(width, 1, name=f"lateral{i}")(x) for i, x in enumerate(self.last(stages))]
         for index in reversed(range(len(merged) - 1)):
-            merged[index] = _add_enlarged(merged[index], merged[index + 1])
+            fine, coarse = merged[index : index + 2]
+            merged[index] = fine.with_values(fine.values + enlarged(coarse, fine))
         levels = [Conv(width, 3, name=f"level{i}")(x) for i, x in enumerate(merged)]
         for index in range(self.extra):
             source = levels[-1].map(nn.relu) if index else levels[-1]
@@ -64,13 +87,13 @@ class ChannelMapper(Neck):
             conv = Conv(width, size, stride, nn.initializers.xavier_uniform(), name=f"level{index}")
             return GroupNorm(name=f"norm{index}")(conv(x))
 
-        levels = [level(index, x, 1, 1) for index, x in enumerate(self.last(stages))]
+        stages = self.last(stages)
+        levels = [level(index, x, 1, 1) for index, x in enumerate(stages)]
         for index in range(self.extra):
             levels.append(level(len(levels), levels[-1] if index else stages[-1], 3, 2))
         return levels
 
 
-def _add_enlarged(fine: FeatureMap, coarse: FeatureMap) -> FeatureMap:
+def enlarged(coarse: FeatureMap, fine: FeatureMap) -> Float[Array, "batch height width channels"]:
     factor, (_, height, width, _) = coarse.stride // fine.stride, fine.values.shape
-    enlarged = coarse.values.repeat(factor, axis=1).repeat(factor, axis=2)
-    return fine.with_values(fine.values + enlarged[:, :height, :width])
+    return coarse.values.repeat(factor, axis=1).repeat(factor, axis=2)[:, :height, :width]

@@ -31,9 +31,23 @@ class Block(nn.Module):
         for index, (features, size, stride) in enumerate(plan, 1):
             activation = nn.relu if index < len(plan) else None
             y = self.conv(features, size, stride, activation, name=f"conv{index}")(y)
-        if self.stride > 1 or x.values.shape[-1] != features:
-            x = self.conv(features, 1, self.stride, None, name="shortcut")(x)
+        x = self.shortcut(x, features)
         return y.with_values(nn.relu(x.values + y.values))
+
+    @nn.nowrap
+    def shortcut(self, x: FeatureMap, features: int) -> FeatureMap:
+        if self.stride == 1 and x.values.shape[-1] == features:
+            return x
+        return self.conv(features, 1, self.stride, None, name="shortcut")(x)
+
+
+class PoolingBlock(Block):
+    """The first of a stage in ResNet-D, whose shortcut skips no cell."""
+
+    @nn.nowrap
+    def shortcut(self, x: FeatureMap, features: int) -> FeatureMap:
+        pooled = x.halved() if self.stride > 1 else x
+        return self.conv(features, 1, 1, None, name="shortcut")(pooled)
 
 
 @part
@@ -48,15 +62,55 @@ class ResNet(Backbone):
     @nn.compact
     def __call__(self, images: Images) -> list[FeatureMap]:
         conv = partial(_conv, self.norm or FrozenBatchNorm(parent=None))
-        x = conv(self.widths[0], 7, 2, nn.relu, name="stem")(FeatureMap.of(images))
+        x = self.enter(images, conv)
         x = x.with_values(nn.max_pool(x.masked, (3, 3), (2, 2), ((1, 1), (1, 1))), stride=2)
         stages = []
         for stage, (depth, width) in enumerate(zip(self.depths, self.widths, strict=True), 1):
             for index in range(depth):
                 stride = 2 if stage > 1 and index == 0 else 1
-                x = Block(width, stride, self.bottleneck, conv, name=f"stage{stage}_{index}")(x)
+                block = Block if index else self.first_block()
+                x = block(width, stride, self.bottleneck, conv, name=f"stage{stage}_{index}")(x)
             stages.append(x)
         return stages
+
+    @property
+    def published_weights(self) -> str | None:
+        layout = type(self)(self.depths, self.widths, self.bottleneck, parent=None)
+        return next((name for name, make in _PUBLISHED.items() if make() == layout), None)
+
+    @nn.nowrap
+    def enter(self, images: Images, conv: Callable[..., ConvNorm]) -> FeatureMap:
+        return conv(self.widths[0], 7, 2, nn.relu, name="stem")(FeatureMap.of(images))
+
+    @nn.nowrap
+    def first_block(self) -> type[Block]:
+        return Block
+
+
+class DeepStem(nn.Module):
+    width: int
+    conv: Callable[..., ConvNorm]
+
+    @nn.compact
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        plan = [(self.width // 2, 2), (self.width // 2, 1), (self.width, 1)]
+        for index, (features, stride) in enumerate(plan, 1):
+            x = self.conv(features, 3, stride, nn.relu, name=f"conv{index}")(x)
+        return x
+
+
+@part
+class ResNetD(ResNet):
+    """RT-DETR's "vd" form, with a deep stem and pooling shortcuts. It reads pixels from 0 to 1."""
+
+    @nn.nowrap
+    def enter(self, images: Images, conv: Callable[..., ConvNorm]) -> FeatureMap:
+        pixels = FeatureMap(images.pixels / 255, images.sizes, 1)
+        return DeepStem(self.widths[0], conv, name="stem")(pixels)
+
+    @nn.nowrap
+    def first_block(self) -> type[Block]:
+        return PoolingBlock
 
 
 def _conv(
@@ -85,3 +139,8 @@ def resnet50() -> ResNet:
 @part
 def resnet101() -> ResNet:
     return ResNet(depths=(3, 4, 23, 3))
+
+
+_PUBLISHED = {
+    f"timm/{make.__name__}.tv_in1k": make for make in (resnet18, resnet34, resnet50, resnet101)
+}

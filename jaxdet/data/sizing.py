@@ -17,10 +17,14 @@ _CANVAS_SHARES = (0.6, 0.8, 1.0)
 @part
 @dataclass(frozen=True)
 class Sizing:
-    """Scales an image, keeping its shape, as far as both limits on its sides allow."""
+    """Scales an image, keeping its shape, as far as both limits on its sides allow.
+
+    To `stretch` is to make it a square of `long_side` instead, as some published models need.
+    """
 
     long_side: int
     short_side: int | None = None
+    stretch: bool = False
 
     def __post_init__(self) -> None:
         for name, side in {"image_size": self.long_side, "short_side": self.short_side}.items():
@@ -28,6 +32,8 @@ class Sizing:
         require(self.long_side <= _MAX_SIDE, f"image_size is at most {_MAX_SIDE}.")
 
     def resized(self, size: Size) -> Size:
+        if self.stretch:
+            return self.long_side, self.long_side
         scale = min(self.long_side / max(size), (self.short_side or self.long_side) / min(size))
         # Rounded as DETR's own preprocessing rounds.
         short, long = max(1, round(min(size) * scale)), int(max(size) * scale + 1e-6)

@@ -11,6 +11,8 @@ from jaxdet.layers.dense import Linear
 from jaxdet.layers.tokens import Tokens, Vectors
 from jaxdet.precision import exact, lowered
 
+ByHead = Float[Array, "batch heads tokens depth"]
+
 
 class Attention(nn.Module):
     heads: int
@@ -18,20 +20,31 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(self, queries: Tokens, keys: Tokens, train: bool) -> Vectors:
-        batch, _, width = queries.content.shape
-        depth = width // self.heads
+        width = queries.content.shape[-1]
 
-        def project(name: str, x: Vectors) -> Float[Array, "batch heads tokens depth"]:
-            return Linear(width, name=name)(x).reshape(batch, -1, self.heads, depth).swapaxes(1, 2)
+        def project(name: str, x: Vectors) -> ByHead:
+            return by_head(Linear(width, name=name)(x), self.heads)
 
-        query = project("query", queries.content + queries.positions) * depth**-0.5
+        query = project("query", queries.content + queries.positions)
         key = project("key", keys.content + keys.positions)
-        logits = jnp.matmul(lowered(query), lowered(key).mT, preferred_element_type=query.dtype)
-        if keys.valid is not None:
-            logits = jnp.where(keys.valid[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
-        weights = nn.Dropout(self.dropout, deterministic=not train)(jax.nn.softmax(logits))
-        mixed = lowered(weights) @ lowered(project("value", keys.content))
-        return Linear(width, name="output")(mixed.swapaxes(1, 2).reshape(batch, -1, width))
+        dropout = nn.Dropout(self.dropout, deterministic=not train)
+        mixed = attend(query, key, project("value", keys.content), keys, dropout)
+        return Linear(width, name="output")(mixed)
+
+
+def by_head(x: Vectors, heads: int) -> ByHead:
+    return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
+
+
+def attend(query: ByHead, key: ByHead, value: ByHead, keys: Tokens, dropout: nn.Dropout) -> Vectors:
+    query = query * query.shape[-1] ** -0.5
+    logits = jnp.matmul(lowered(query), lowered(key).mT, preferred_element_type=query.dtype)
+    if keys.valid is not None:
+        logits = jnp.where(keys.valid[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
+    if keys.visible is not None:
+        logits = jnp.where(keys.visible[:, None], logits, jnp.finfo(logits.dtype).min)
+    mixed = lowered(dropout(jax.nn.softmax(logits))) @ lowered(value)
+    return mixed.swapaxes(1, 2).reshape(len(mixed), mixed.shape[2], -1)
 
 
 class DeformableAttention(nn.Module):

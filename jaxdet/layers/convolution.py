@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax.numpy as jnp
 from jax.typing import ArrayLike
+from jaxtyping import Array, Float
 
-from jaxdet.layers.convolving import Maps, convolve
+from jaxdet.layers.convolving import Kernel, Maps, convolve
 from jaxdet.layers.features import FeatureMap
 from jaxdet.layers.norms import BatchNorm
 from jaxdet.precision import lowered
@@ -47,6 +49,12 @@ class ConvNorm(nn.Module):
         y = _apply_kernel(self, nn.initializers.he_uniform(), [x])[0]
         y = self.norm(y) if isinstance(self.norm, BatchNorm) else y.map(self.norm)
         return (y.map(self.activation) if self.activation else y).map(lowered)
+
+    def folded(self) -> tuple[Kernel, Float[Array, " features"]]:
+        """The kernel and the bias that do the work of both, while a BatchNorm does not train."""
+        levels = jnp.tile(jnp.arange(2.0)[:, None], (1, 1, 1, self.features))
+        at_zero, at_one = self.norm(FeatureMap(levels, jnp.array([[1, 2]]), 1)).values[0, 0]
+        return self.get_variable("params", "kernel") * (at_one - at_zero), at_zero
 
 
 def _apply_kernel(

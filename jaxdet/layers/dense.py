@@ -1,10 +1,17 @@
 """Fully connected layers."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxdet.precision import lowered
+
+
+def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """PyTorch's, where Flax's default is an approximation."""
+    return nn.gelu(x, approximate=False)
 
 
 class Linear(nn.Module):
@@ -23,20 +30,21 @@ class Linear(nn.Module):
 
 
 class Mlp(nn.Module):
-    """Dense layers with ReLU, and dropout, between them."""
+    """Dense layers with an activation, and dropout, between them."""
 
     hidden: tuple[int, ...]
     features: int
     dropout: float = 0.0
     last_init: nn.initializers.Initializer = nn.initializers.xavier_uniform()
     last_bias: ArrayLike = 0.0
+    activation: Callable[[Array], Array] = nn.relu
 
     @nn.compact
     def __call__(
         self, x: Float[Array, "... inputs"], train: bool = False
     ) -> Float[Array, "... features"]:
         for index, width in enumerate(self.hidden):
-            x = nn.relu(Linear(width, name=f"layer{index}")(x))
+            x = self.activation(Linear(width, name=f"layer{index}")(x))
             x = nn.Dropout(self.dropout, deterministic=not train)(x)
         last = f"layer{len(self.hidden)}"
         return Linear(self.features, self.last_init, self.last_bias, name=last)(x)

@@ -38,6 +38,17 @@ class FeatureMap(NamedTuple):
         """Zero beyond the image, so that a window sees there what it would see with no canvas."""
         return jnp.where(self.valid[..., None], self.values, 0)
 
+    def halved(self) -> "FeatureMap":
+        """The mean of each 2x2 cells, or of those among them that are on the image."""
+
+        def sums(values: Float[Array, "batch h w c"]) -> Float[Array, "batch h/2 w/2 c"]:
+            batch, height, width, channels = values.shape
+            even = jnp.pad(values, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)))
+            return even.reshape(batch, -1, 2, (width + 1) // 2, 2, channels).sum((2, 4))
+
+        counts = sums(self.valid[..., None].astype(self.values.dtype))
+        return self.with_values(sums(self.masked) / counts.clip(min=1), stride=2)
+
     def map(self, function: Callable[[Array], Array]) -> "FeatureMap":
         return self.with_values(function(self.values))
 

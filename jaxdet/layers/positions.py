@@ -1,6 +1,7 @@
 """Position encodings."""
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from jaxdet.layers.features import FeatureMap
@@ -14,10 +15,13 @@ def cell_grid(features: FeatureMap, within: float = 0.5) -> Float[Array, "height
     return jnp.stack(jnp.meshgrid(jnp.arange(width), jnp.arange(height)), -1) + within
 
 
+def frequencies(channels: int) -> Float[np.ndarray, " channels/2"]:
+    return 2 * np.pi / _TEMPERATURE ** (np.arange(channels // 2) / (channels // 2))
+
+
 def sine_encoding(fractions: Float[Array, "..."], channels: int) -> Float[Array, "... channels"]:
     """Sines and cosines in turn. From 0 to 1 is one turn of the fastest wave."""
-    frequencies = 2 * jnp.pi / _TEMPERATURE ** (jnp.arange(channels // 2) / (channels // 2))
-    angles = fractions[..., None] * frequencies
+    angles = fractions[..., None] * frequencies(channels)
     return jnp.stack([jnp.sin(angles), jnp.cos(angles)], -1).reshape(*fractions.shape, channels)
 
 
@@ -31,3 +35,12 @@ def sine_positions(
         for axis, cells in enumerate((height, width))
     )
     return jnp.concatenate(jnp.broadcast_arrays(y[:, :, None], x[:, None, :]), axis=-1)
+
+
+def cell_positions(features: FeatureMap) -> Float[Array, "height width channels"]:
+    """RT-DETR's: the sines and the cosines of the row's number, then those of the column's."""
+    quarter = features.values.shape[-1] // 4
+    angles = cell_grid(features, 0)[..., ::-1, None] / _TEMPERATURE ** (
+        jnp.arange(quarter) / quarter
+    )
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], -1).reshape(*angles.shape[:2], -1)

@@ -23,6 +23,7 @@ class Tokens(NamedTuple):
     """Tokens that form a `pyramid` are sampled by deformable attention, around `references`.
 
     A reference is a point, or a box's centre and size, in fractions of the unpadded image.
+    Where not all may attend to each other, `visible` says which keys each query has.
     """
 
     content: Vectors
@@ -30,10 +31,11 @@ class Tokens(NamedTuple):
     valid: Bool[Array, "batch tokens"] | None = None
     references: Float[Array, "batch tokens 2_or_4"] | None = None
     pyramid: Pyramid | None = None
+    visible: Bool[Array, "batch tokens tokens"] | None = None
 
     @classmethod
-    def of(cls, features: FeatureMap) -> "Tokens":
-        arrays = features.values, sine_positions(features), features.valid
+    def of(cls, features: FeatureMap, within: float = 1.0) -> "Tokens":
+        arrays = features.values, sine_positions(features, within), features.valid
         content, positions, valid = (join_levels([array]) for array in arrays)
         return cls(content, positions, valid)
 

@@ -1,6 +1,10 @@
 """DETR's post-norm transformer layers."""
 
+from collections.abc import Callable
+from typing import Any
+
 import flax.linen as nn
+from jaxtyping import Array
 
 from jaxdet.config import require
 from jaxdet.layers.attention import Attention, DeformableAttention
@@ -26,26 +30,33 @@ class TransformerLayer(nn.Module):
     hidden: int
     dropout: float
     points: int = 4
+    activation: Callable[[Array], Array] = nn.relu
 
     @nn.compact
     @recomputable
-    def __call__(self, tokens: Tokens, memory: Tokens | None = None, *, train: bool) -> Tokens:
+    def __call__(
+        self, tokens: Tokens, memory: Tokens | None = None, *hints: Any, train: bool
+    ) -> Tokens:
         def add(name: str, tokens: Tokens, update: Vectors) -> Tokens:
             update = nn.Dropout(self.dropout, deterministic=not train)(update)
             return tokens._replace(content=LayerNorm(name=f"{name}_norm")(tokens.content + update))
 
-        def attend(name: str, tokens: Tokens, keys: Tokens) -> Tokens:
-            if keys.pyramid:
-                update = DeformableAttention(self.heads, self.points, name=name)(tokens, keys)
-            else:
-                update = Attention(self.heads, self.dropout, name=name)(tokens, keys, train)
-            return add(name, tokens, update)
-
-        tokens = attend("self_attention", tokens, tokens)
+        tokens = add("self_attention", tokens, self.attend("self_attention", tokens, tokens, train))
         if memory is not None:
-            tokens = attend("cross_attention", tokens, memory)
-        mlp = Mlp((self.hidden,), tokens.content.shape[-1], self.dropout, name="mlp")
+            tokens = add("cross_attention", tokens, self.read(tokens, memory, *hints, train=train))
+        width = tokens.content.shape[-1]
+        mlp = Mlp((self.hidden,), width, self.dropout, activation=self.activation, name="mlp")
         return add("mlp", tokens, mlp(tokens.content, train))
+
+    @nn.nowrap
+    def read(self, tokens: Tokens, memory: Tokens, *hints: Any, train: bool) -> Vectors:
+        return self.attend("cross_attention", tokens, memory, train)
+
+    @nn.nowrap
+    def attend(self, name: str, tokens: Tokens, keys: Tokens, train: bool) -> Vectors:
+        if keys.pyramid:
+            return DeformableAttention(self.heads, self.points, name=name)(tokens, keys)
+        return Attention(self.heads, self.dropout, name=name)(tokens, keys, train)
 
 
 class Transformer(nn.Module):
@@ -56,9 +67,10 @@ class Transformer(nn.Module):
     hidden: int
     dropout: float
     points: int = 4
+    activation: Callable[[Array], Array] = nn.relu
 
     def setup(self) -> None:
-        sizes = self.heads, self.hidden, self.dropout, self.points
+        sizes = self.heads, self.hidden, self.dropout, self.points, self.activation
         self.stack = [TransformerLayer(*sizes, name=f"layer{i}") for i in range(self.layers)]
 
     def __call__(

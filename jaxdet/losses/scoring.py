@@ -6,7 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jaxdet import ops
 from jaxdet.config import name_of, require
@@ -56,6 +56,7 @@ def score(
     targets: Targets,
     assignment: Int[Array, "layers batch queries"],
     to_count: Int[Array, "layers batch queries"] | None = None,
+    image_weights: Float[Array, " batch"] | None = None,
 ) -> Losses:
     """Sums each term over layers. `assignment` is each query's target, or -1.
 
@@ -70,6 +71,8 @@ def score(
         total, count = jax.vmap(jax.vmap(term))(layers, assigned)
         if to_count is not None:
             _, count = jax.vmap(jax.vmap(term))(layers, each_image(look_up)(to_count, targets))
+        if image_weights is not None:
+            total, count = total * image_weights, count * image_weights
         scored[name_of(term)] = Term(total.sum(), count.sum() / len(count), weight_of(term))
     last = jax.tree.map(itemgetter(-1), assigned)
     matched_iou = Term(*per_object(ops.iou(layers.boxes[-1], last.boxes), last))

@@ -1,24 +1,24 @@
 """The one set loss: match queries to targets, then score the matched pairs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jaxdet import matching, ops
 from jaxdet.config import name_of, part, require, scalar
-from jaxdet.losses import scoring
+from jaxdet.losses import quality, scoring
 from jaxdet.losses.terms import CrossEntropyLoss, FocalLoss, L1Loss, LossTerm, OverlapLoss
 from jaxdet.matching import CostTerm, Match, Matcher, Predictions
 from jaxdet.structures import Losses, Targets
 
 _LAST_RESORT = 1e4
 _COMPLETE_MATCHERS = (matching.hungarian, matching.auction, matching.greedy)
-_COUNTING_TERMS = (CrossEntropyLoss, FocalLoss, L1Loss, OverlapLoss)
+_COUNTING_TERMS = (CrossEntropyLoss, FocalLoss, L1Loss, OverlapLoss, *quality.TERMS)
 
 
 @part
@@ -75,6 +75,21 @@ class SetLoss:
         )
         return losses._replace(ok=match.ok.all(), matches=match.query[-1])
 
+    def unmatched(
+        self,
+        layers: Predictions,
+        targets: Targets,
+        sizes: Int[Array, "batch 2"],
+        assignment: Int[Array, "batch queries"],
+        image_weights: Float[Array, " batch"],
+    ) -> Losses:
+        """The loss of queries whose targets, or -1, are known in advance."""
+        layers = layers if self.auxiliary else layers.layer(slice(-1, None))
+        each = jnp.broadcast_to(assignment, layers.boxes.shape[:-1])
+        return scoring.score(
+            self.losses, *_relative(layers, targets, sizes), each, None, image_weights
+        )
+
     def match(self, layers: Predictions, targets: Targets, sizes: Int[Array, "batch 2"]) -> Match:
         """The assignment that the loss uses, as [layers, batch, targets]."""
         return self._match(*_relative(layers, targets, sizes))
@@ -112,6 +127,12 @@ def focal_set_loss() -> SetLoss:
         costs=(matching.FocalCost(), matching.L1Cost(), matching.OverlapCost()),
         losses=(FocalLoss(), L1Loss(), OverlapLoss()),
     )
+
+
+@part
+def varifocal_set_loss() -> SetLoss:
+    """RT-DETR's loss, whose scores follow IoU. Matching stays focal."""
+    return replace(focal_set_loss(), losses=(quality.VarifocalLoss(), L1Loss(), OverlapLoss()))
 
 
 def _relative(

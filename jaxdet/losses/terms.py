@@ -35,7 +35,7 @@ class CrossEntropyLoss:
     def __call__(self, predictions: Predictions, assigned: Targets) -> SumAndCount:
         logits = predictions.logits_and_background
         labels = jnp.where(assigned.valid, assigned.labels, logits.shape[-1] - 1)
-        weights = jnp.where(assigned.valid, 1.0, self.background_weight) * _present(predictions)
+        weights = jnp.where(assigned.valid, 1.0, self.background_weight) * present(predictions)
         losses = optax.softmax_cross_entropy(logits, jax.nn.one_hot(labels, logits.shape[-1]))
         return (weights * losses).sum(), weights.sum()
 
@@ -54,7 +54,7 @@ class FocalLoss:
         labels = jnp.where(assigned.valid, assigned.labels, -1)
         wanted = jax.nn.one_hot(labels, predictions.logits.shape[-1])
         losses = ops.focal_loss(predictions.logits, wanted, self.alpha, self.gamma)
-        return (losses.sum(-1) * _present(predictions)).sum(), assigned.valid.sum()
+        return (losses.sum(-1) * present(predictions)).sum(), assigned.valid.sum()
 
 
 @part
@@ -94,6 +94,6 @@ def per_object(values: Float[Array, "*batch queries"], assigned: Targets) -> Sum
     return jnp.where(assigned.valid, values, 0).sum(), assigned.valid.sum()
 
 
-def _present(predictions: Predictions) -> Bool[Array, " queries"] | bool:
+def present(predictions: Predictions) -> Bool[Array, " queries"] | bool:
     """Queries on the padding are not even background, so a loss does not depend on the canvas."""
     return True if predictions.valid is None else predictions.valid

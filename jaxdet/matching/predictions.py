@@ -40,3 +40,7 @@ class Predictions(NamedTuple):
     def layer(self, index: int | slice | None) -> "Predictions":
         """Selects along the first axis, where layers are stacked. None adds that axis."""
         return jax.tree.map(lambda stacked: stacked[index], self)
+
+    def queries(self, span: slice) -> "Predictions":
+        """Some of the queries of stacked layers."""
+        return jax.tree.map(lambda stacked: stacked[:, :, span], self)

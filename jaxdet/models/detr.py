@@ -5,7 +5,7 @@ import jax.numpy as jnp
 
 from jaxdet import ops
 from jaxdet.backbones import Backbone, resnet50
-from jaxdet.config import part, require_positive
+from jaxdet.config import optional, part, require_positive
 from jaxdet.detector import Detector
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.norms import LayerNorm
@@ -15,6 +15,7 @@ from jaxdet.losses import SetLoss
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, best_class
 from jaxdet.models.heads import Heads
+from jaxdet.models.querying.extras import Extended, TrainingQueries, extend
 from jaxdet.structures import Detections, Images, Losses, Targets
 
 
@@ -35,15 +36,21 @@ class Detr(Detector):
     dropout: float = 0.1
     criterion: SetLoss = SetLoss()
     decode: Decoder = best_class
+    extras: tuple[TrainingQueries, ...] = optional(())
 
     def __post_init__(self) -> None:
         require_positive(self, "width", "heads", "hidden", "decoder_layers", "queries")
         check_sizes(self.width, self.heads, self.dropout)
         super().__post_init__()
 
-    @nn.compact
     def __call__(self, images: Images, train: bool = False) -> Predictions:
         """Every decoder layer's predictions, as [layers, batch, queries]."""
+        return self._decoded(images, None, train)[0]
+
+    @nn.compact
+    def _decoded(
+        self, images: Images, targets: Targets | None, train: bool
+    ) -> tuple[Predictions, Extended]:
         sizes = self.heads, self.hidden, self.dropout
         encoder = Transformer(self.encoder_layers, *sizes, name="encoder")
         decoder = Transformer(self.decoder_layers, *sizes, name="decoder")
@@ -57,15 +64,17 @@ class Detr(Detector):
             "query_positions", nn.initializers.normal(1), (self.queries, self.width)
         )
         queries = Tokens(jnp.zeros((len(images.sizes), *positions.shape)), positions[None])
-        layers = jnp.stack([tokens.content for tokens in decoder(queries, memory, train=train)[1:]])
+        extended = extend(self, self.extras, queries, targets if train else None, images.sizes)
+        decoded = decoder(extended.tokens, memory, train=train)[1:]
+        layers = jnp.stack([tokens.content for tokens in decoded])
 
         raw = heads(LayerNorm(name="decoder_norm")(layers))
-        return raw._replace(
-            boxes=ops.cxcywh_to_xyxy(nn.sigmoid(raw.boxes)) * ops.extent(images.sizes)
-        )
+        boxes = ops.cxcywh_to_xyxy(nn.sigmoid(raw.boxes)) * ops.extent(images.sizes)
+        return raw._replace(boxes=boxes), extended
 
     def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
-        return self.criterion(self(images, train), targets, images.sizes)
+        layers, extended = self._decoded(images, targets, train)
+        return extended.losses(self.criterion, layers, targets, images.sizes)
 
     def detect(self, images: Images) -> Detections:
         return self.decode(self(images).layer(-1))

@@ -14,6 +14,7 @@ Vectors = Float[Array, "... queries width"]
 
 # A sigmoid starts at 1%, so that the many background queries do not swamp the first steps.
 RARE = math.log(0.01 / 0.99)
+SMALL_SIDE_LOGIT = -2.0  # 12% of the image
 SMALL = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from jaxdet.data import RandomFlip, RandomResize, Transform
+from jaxdet.data import DetrMultiScale, RandomFlip, RandomResize, Transform
 from jaxdet.detector import Detector
 from jaxdet.training import AdamW, Experiment, Group
 from jaxdet.training.optimizer import Optimizer
 
 EARLY_LAYERS = ("backbone/stem/*", "backbone/stage1_*")
+MULTI_SCALE = (RandomFlip(), DetrMultiScale())
 
 
 def on_small_data(model: Detector, learning_rate: float) -> Experiment:

@@ -1,12 +1,10 @@
 """Recipes for the DETR family. The first line of each docstring is shown by `jaxdet recipes`."""
 
 from jaxdet.backbones import ChannelMapper, TinyNet, resnet18
-from jaxdet.data import DetrMultiScale, RandomFlip, RandomResize
+from jaxdet.data import RandomFlip, RandomResize
 from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Proposals, RefiningHeads
-from jaxdet.recipes.common import EARLY_LAYERS, on_coco, on_small_data
+from jaxdet.recipes.common import EARLY_LAYERS, MULTI_SCALE, on_coco, on_small_data
 from jaxdet.training import AdamW, Experiment, Group, StepDecay
-
-_MULTI_SCALE = (RandomFlip(), DetrMultiScale())
 
 
 def quickstart() -> Experiment:
@@ -63,7 +61,7 @@ def detr_coco() -> Experiment:
         groups=(Group("backbone", ("backbone/*",), rate=0.1),),
         frozen=EARLY_LAYERS,
     )
-    return on_coco(Detr(), optimizer, _MULTI_SCALE, batch_size=64, epochs=300)
+    return on_coco(Detr(), optimizer, MULTI_SCALE, batch_size=64, epochs=300)
 
 
 def deformable_detr() -> Experiment:
@@ -110,4 +108,4 @@ def deformable_detr_coco() -> Experiment:
         ),
         frozen=EARLY_LAYERS,
     )
-    return on_coco(DeformableDetr(), optimizer, _MULTI_SCALE, batch_size=32, epochs=50)
+    return on_coco(DeformableDetr(), optimizer, MULTI_SCALE, batch_size=32, epochs=50)

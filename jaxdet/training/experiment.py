@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from jaxdet import config, precision
@@ -104,7 +104,10 @@ class Experiment:
         )
 
     def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Experiment":
-        """A copy with new values at dotted paths. A new length replaces the old, in any unit."""
+        """A copy with new values at dotted paths. A new length replaces the old, in any unit.
+
+        Where there are `weights`, a backbone of another architecture brings its published ones.
+        """
         changes = {**(changes or {}), **more}
         if "data" in changes:
             changes["data"] = _as_setting(changes["data"])
@@ -112,7 +115,15 @@ class Experiment:
             changes = dict.fromkeys(LENGTHS) | changes
         require(not isinstance(changes.get("optimizer"), tuple), _NO_OPTIMIZER)
         require("model.num_classes" not in changes, "model.num_classes follows from the data.")
-        return config.override(self, changes)
+        changed = config.override(self, changes)
+        if self.weights and "model.backbone" in changes and "weights" not in changes:
+            old, new = (_published_weights(own.model) for own in (self, changed))
+            return replace(changed, weights=new) if new not in (None, old) else changed
+        return changed
+
+
+def _published_weights(model: Any) -> str | None:
+    return getattr(getattr(model, "backbone", None), "published_weights", None)
 
 
 def _as_setting(data: Any) -> Any:

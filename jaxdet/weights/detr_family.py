@@ -76,24 +76,29 @@ def expecting(architecture: str, source: str) -> Iterator[None]:
 def whole_detector(
     files: Download, variables: dict[str, np.ndarray], model: Detector
 ) -> Pretrained:
-    names, sizing = files.config.get("id2label", {}), _sizing(files.preprocessing, files.source)
-    classes = (Category(names.get(str(id), f"LABEL_{id}"), id) for id in range(model.num_classes))
-    return Pretrained(files.source, variables, tuple(classes), model, sizing)
-
-
-def _sizing(preprocessing: dict[str, Any], source: str) -> Sizing:
+    preprocessing, source = files.preprocessing, files.source
     supported = {"image_mean": list(IMAGENET_MEAN), "image_std": list(IMAGENET_STD)}
     resnet.check_settings(
         preprocessing, supported | {"do_normalize": True, "do_resize": True}, source
     )
-    match preprocessing.get("size", _DEFAULT_SIZE):
+    own = sizing(preprocessing.get("size", _DEFAULT_SIZE), preprocessing.get("max_size"), source)
+    return Pretrained(source, variables, classes(files, model), model, own)
+
+
+def classes(files: Download, model: Detector) -> tuple[Category, ...]:
+    names = files.config.get("id2label", {})
+    return tuple(Category(names.get(str(n), f"LABEL_{n}"), n) for n in range(model.num_classes))
+
+
+def sizing(size: Any, max_size: int | None, source: str) -> Sizing:
+    match size:
         case int(short):
-            return Sizing(preprocessing.get("max_size") or _DEFAULT_SIZE["longest_edge"], short)
+            return Sizing(max_size or _DEFAULT_SIZE["longest_edge"], short)
         case {"shortest_edge": int(short), "longest_edge": int(long)}:
             return Sizing(long, short)
         case {"max_height": int(height), "max_width": int(width)} if height == width:
             return Sizing(height)
     raise UserError(
-        f"{source}: preprocessor_config.json has size {preprocessing['size']}. "
+        f"{source}: preprocessor_config.json has size {size}. "
         "Only resizing that keeps the shape is supported: give shortest_edge and longest_edge."
     )

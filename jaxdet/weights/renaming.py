@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from jaxdet.errors import UserError
+from jaxdet.structures import STATISTICS
 
 Rules = Sequence[tuple[str, str | Callable[[re.Match[str]], str]]]
 
-_STATISTICS = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "variance"}
+_LEAVES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "variance"}
 
 
 def rename(tensors: Mapping[str, np.ndarray], rules: Rules, source: str) -> dict[str, np.ndarray]:
@@ -35,11 +36,13 @@ def _module_path(module: str, rules: Rules) -> str | None:
 
 def _variable(path: str, leaf: str, tensor: np.ndarray) -> tuple[str, np.ndarray]:
     if path.startswith("backbone/") and path.endswith("/norm"):
-        return f"constants/{path}/{_STATISTICS[leaf]}", tensor
+        return f"constants/{path}/{_LEAVES[leaf]}", tensor
+    if leaf.startswith("running_"):
+        return f"{STATISTICS}/{path}/{_LEAVES[leaf]}", tensor
     if path.endswith(("_positions", "/embeddings")):
         return f"params/{path}", tensor
     if tensor.ndim == 1:
-        return f"params/{path}/{_STATISTICS[leaf]}", tensor
+        return f"params/{path}/{_LEAVES[leaf]}", tensor
     if tensor.ndim == 4 and path != "projection":  # DETR's one convolution is our dense layer
         return f"params/{path}/kernel", tensor.transpose(2, 3, 1, 0)
     return f"params/{path}/kernel", tensor.reshape(len(tensor), -1).T

@@ -7,7 +7,17 @@ from flax.traverse_util import flatten_dict
 
 from jaxdet import backbones
 from jaxdet.losses import focal_set_loss
-from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Fcos, Proposals, RefiningHeads, TopK
+from jaxdet.models import (
+    DeformableDetr,
+    Detr,
+    EncoderDetr,
+    Fcos,
+    Proposals,
+    RefiningHeads,
+    TopK,
+    dino,
+    rt_detr,
+)
 from jaxdet.structures import Images
 from tests.helpers import (
     TINY_BACKBONE,
@@ -15,11 +25,15 @@ from tests.helpers import (
     random_batch,
     tiny_deformable,
     tiny_detr,
+    tiny_dino,
+    tiny_dn_detr,
     tiny_fcos,
+    tiny_rt_detr,
     variables_of,
 )
 
 SMALL_RESNET = backbones.ResNet(depths=(1, 1), widths=(4, 8))
+TINY_VIT = backbones.VisionTransformer(8, 2, (1, 0, 0), patch=6, grid=3)
 MODELS = {
     "detr": tiny_detr(backbone=SMALL_RESNET),
     "encoder": EncoderDetr(
@@ -28,12 +42,15 @@ MODELS = {
     "deformable": tiny_deformable(),
     # More queries than the small image has tokens.
     "two-stage": tiny_deformable(queries=Proposals(900), readout=RefiningHeads(), decode=TopK(20)),
+    "dn-detr": tiny_dn_detr(),
+    "dino": tiny_dino(backbone=TINY_VIT, neck=backbones.ChannelMapper(extra=0), decode=TopK(20)),
+    "rt-detr": tiny_rt_detr(backbone=backbones.ResNetD((1, 1), (4, 8)), decode=TopK(20)),
     "fcos": tiny_fcos(),
     "fcos-set": tiny_fcos(criterion=focal_set_loss(), decode=TopK(20)),
 }
 
 
-LONG = {"deformable": pytest.mark.long}  # its parity test is on a padded batch too
+LONG = dict.fromkeys(["deformable", "dn-detr", "dino", "rt-detr", "fcos-set"], pytest.mark.long)
 
 
 @pytest.fixture(
@@ -73,13 +90,16 @@ def test_a_batch_without_objects_learns_only_background(model_and_variables):
     targets.boxes[:], targets.labels[:] = np.nan, 99
 
     def loss(variables):
-        losses = model.apply(variables, images, targets, True, method="loss")
+        losses = model.apply(
+            variables, images, targets, True, method="loss", rngs=jax.random.key(0)
+        )
         return losses.total, {name: term.value for name, term in losses.terms.items()}
 
     gradients, terms = jax.jit(jax.grad(loss, has_aux=True))(variables)
     gradients = jax.tree.leaves(gradients)
     assert all(np.isfinite(g).all() for g in gradients) and any(g.any() for g in gradients)
-    assert all((value > 0) == name.endswith("class") for name, value in terms.items())
+    for name, value in terms.items():
+        assert (value > 0) == (name.endswith("class") and "denoising" not in name)
 
 
 def test_dropout_acts_only_in_training():
@@ -115,6 +135,8 @@ def test_resnets_have_torchvisions_parameter_counts(backbone, published, feature
         (Detr(num_classes=91), 41),
         (DeformableDetr(num_classes=91), 40),
         (DeformableDetr(num_classes=91, queries=Proposals(), readout=RefiningHeads()), 41),
+        (dino().clone(num_classes=91), 46),  # published as 47, rounded up
+        (rt_detr().clone(num_classes=80), 42),
         (Fcos(num_classes=91), 32),
     ],
 )

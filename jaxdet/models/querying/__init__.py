@@ -1,0 +1,1 @@
+"""The parts of a decoder whose queries refer to places: what DETR's descendants share."""

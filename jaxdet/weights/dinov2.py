@@ -1,0 +1,58 @@
+"""DINOv2 backbones in transformers' format, without registers."""
+
+import math
+import re
+
+from jaxdet.weights import detr_family, resnet
+from jaxdet.weights.hub import Download
+from jaxdet.weights.pretrained import Pretrained
+from jaxdet.weights.renaming import Rules, rename
+
+_STAGES = 4
+_SUPPORTED = {"use_swiglu_ffn": False, "hidden_act": "gelu", "mlp_ratio": 4, "layer_norm_eps": 1e-6}
+_MODULES = {
+    "norm1": "attention_norm",
+    r"attention\.(?:attention\.query|q_proj)": "attention/query",
+    r"attention\.(?:attention\.key|k_proj)": "attention/key",
+    r"attention\.(?:attention\.value|v_proj)": "attention/value",
+    r"attention\.(?:output\.dense|o_proj)": "attention/output",
+    "norm2": "mlp_norm",
+    r"mlp\.fc1": "mlp/layer0",
+    r"mlp\.fc2": "mlp/layer1",
+}
+
+
+def convert(files: Download) -> Pretrained:
+    """The blocks form four stages, or one each if they do not divide by four."""
+    resnet.check_settings(files.config, _SUPPORTED, files.source)
+    tensors = {name.removeprefix("dinov2."): x for name, x in files.tensors().items()}
+    with detr_family.expecting("Dinov2Model", files.source):
+        layers = files.config["num_hidden_layers"]
+        depth = 1 if layers % _STAGES else layers // _STAGES
+        blocks = {n: f"backbone/stage{n // depth + 1}_{n % depth}" for n in range(layers)}
+
+        (positions,) = tensors.pop("embeddings.position_embeddings")
+        grid, width = math.isqrt(len(positions) - 1), positions.shape[-1]
+        patches = tensors.pop("embeddings.patch_embeddings.projection.weight")
+        own = {
+            "backbone/stem/patches/kernel": patches.transpose(2, 3, 1, 0).reshape(-1, width),
+            "backbone/stem/positions": positions[1:].reshape(grid, grid, width),
+            "backbone/stem/class_token": tensors.pop("embeddings.cls_token")[0, 0] + positions[0],
+        }
+        for number, block in blocks.items():
+            for index, name in enumerate(("attention_scale", "mlp_scale"), 1):
+                own[f"{block}/{name}"] = tensors.pop(
+                    f"encoder.layer.{number}.layer_scale{index}.lambda1"
+                )
+    rules: Rules = [
+        (re.escape("embeddings.patch_embeddings.projection"), "backbone/stem/patches"),
+        ("layernorm", f"backbone/stage{layers // depth + 1}_norm"),
+        ("embeddings|classifier", ""),  # the mask token, and any ImageNet head
+        *(
+            (rf"encoder\.layer\.{number}\.{theirs}", f"{block}/{ours}")
+            for number, block in blocks.items()
+            for theirs, ours in _MODULES.items()
+        ),
+    ]
+    variables = {f"params/{path}": x.astype("float32") for path, x in own.items()}
+    return Pretrained(files.source, variables | rename(tensors, rules, files.source))
