@@ -48,10 +48,8 @@ class Loop:
         self._tally, saved_at = Tally(**start.tally or {}), start.seconds
         self._status = f"step {start.step}" if start.step else "compiling"
         self.clock.set_time(self.job.hosts.gather(self.watch.seconds)[0], 0)
-        evaluation_due, longest = (
-            start.awaits_evaluation,
-            60 * self.job.experiment.checkpoint_minutes,
-        )
+        evaluation_due = start.awaits_evaluation
+        longest = 60 * self.job.experiment.checkpoint_minutes
         with progress_bar() as bar:
             task = bar.add_task(self._status, total=1)
             while not (evaluation_due and self._evaluate()) and self.clock.progress < 1:

@@ -50,7 +50,7 @@ MODELS = {
 }
 
 
-LONG = dict.fromkeys(["deformable", "dn-detr", "dino", "rt-detr", "fcos-set"], pytest.mark.long)
+LONG = dict.fromkeys(MODELS.keys() - {"detr", "two-stage", "fcos"}, pytest.mark.long)
 
 
 @pytest.fixture(

@@ -11,7 +11,7 @@ from jaxdet.models import Proposals, RefiningHeads, TopK
 from jaxdet.training import AdamW, Experiment, Sgd
 from tests.helpers import CATEGORIES, coco_document, tiny_deformable, tiny_fcos, write_json
 
-pytestmark = pytest.mark.usefixtures("optimised")
+pytestmark = [pytest.mark.long, pytest.mark.usefixtures("optimised")]
 
 BOXES = [(250, 20, 330, 80), (40, 60, 100, 120), (150, 10, 210, 70), (300, 56, 370, 116)]
 ADAM = AdamW(learning_rate=5e-3)
@@ -41,10 +41,7 @@ def wide_images(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "case",
-    ["fcos", *(pytest.param(name, marks=pytest.mark.long) for name in ("two-stage", "fcos-set"))],
-)
+@pytest.mark.parametrize("case", CASES)
 def test_off_centre_boxes_are_learned_where_they_are(case, wide_images, tmp_path, use_devices):
     model, optimizer = CASES[case]
     use_devices(1)
