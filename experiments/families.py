@@ -1,21 +1,24 @@
-"""How much sooner do Deformable DETR and FCOS converge than DETR, on the built-in shapes?
+"""How much sooner do DETR's descendants, and FCOS, converge than DETR on the built-in shapes?
 
-All three train the same tiny backbone from scratch, on the same batches.
+All train one tiny backbone from scratch, with one optimiser, on the same batches. As in the papers,
+DETR has a longer schedule. All are scored every 100 steps.
 """
 
 from jaxdet import recipes
 from jaxdet.studies import over_seeds
 
-experiment = recipes.quickstart().override(steps=2000, evaluations=20)
-families = [
-    ("DETR", recipes.detr_tiny(), 5e-4),
-    ("Deformable DETR", recipes.deformable_detr_tiny(), 4e-3),
-    ("FCOS", recipes.fcos_tiny(), 4e-3),
-]
+experiment = recipes.detr_tiny().override(steps=500, evaluations=5)
+others = {
+    "Deformable DETR": recipes.deformable_detr_tiny(),
+    "DN-DETR": recipes.dn_detr_tiny(),
+    "DINO": recipes.dino_tiny(),
+    "RT-DETR": recipes.rt_detr_tiny(),
+    "FCOS": recipes.fcos_tiny(),
+}
 sweep = over_seeds(
     [
-        {"name": name, "model": recipe.model, "optimizer.learning_rate": rate}
-        for name, recipe, rate in families
+        {"name": "DETR", "steps": 2500, "evaluations": 25},
+        *({"name": name, "model": recipe.model} for name, recipe in others.items()),
     ],
     seeds=3,
 )

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from jaxdet import parallel, weights
-from jaxdet.backbones import ChannelMapper, Fpn, HybridEncoder, TinyNet
+from jaxdet.backbones import ChannelMapper, Fpn, HybridEncoder, PathAggregation, TinyNet
 from jaxdet.losses import varifocal_set_loss
 from jaxdet.models import (
     ContrastiveDenoising,
@@ -22,11 +22,13 @@ from jaxdet.models import (
     Fcos,
     LearnedAnchors,
     LearnedQueries,
+    LightDense,
     MixedQueries,
     Nms,
     SeparateBoxHeads,
     SharedBoxHeads,
     TopK,
+    VotingNms,
 )
 from jaxdet.structures import Images, Targets
 from jaxdet.training import AdamW, Experiment
@@ -94,6 +96,12 @@ def tiny_dn_detr(**changes):
 def tiny_fcos(**changes):
     parts = {"backbone": TINY_BACKBONE, "neck": Fpn(stages=2, extra=1), "decode": Nms(count=20)}
     return Fcos(**parts | {"num_classes": 3, "width": 16, "depth": 1} | changes)
+
+
+def tiny_light_dense(**changes):
+    neck = PathAggregation(stages=3, extra=1, depth=1, finest=4)
+    parts = {"backbone": TINY_BACKBONE, "neck": neck, "decode": VotingNms(count=20)}
+    return LightDense(**parts | {"num_classes": 3, "width": 16} | changes)
 
 
 def recorded(name):

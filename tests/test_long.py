@@ -30,7 +30,7 @@ def evaluate(model, data, *options):
 
 def test_quickstart_learns_the_shapes(tmp_path):
     command("train", "quickstart", "--out", tmp_path)
-    assert evaluate(tmp_path, "shapes")["AP50"] >= 0.7
+    assert evaluate(tmp_path, "shapes")["AP50"] >= 0.9
 
 
 def test_the_published_detr_scores_as_in_transformers(real_data):

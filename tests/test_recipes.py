@@ -2,6 +2,7 @@ import jax
 import pytest
 
 from jaxdet import config, parallel, recipes
+from jaxdet.data.record import Annotation, Listed, Objects, make_records
 from scripts.size_coco_steps import CALLBACK, abstract_step, exported
 from tests.helpers import tiny_deformable, tiny_experiment
 
@@ -42,3 +43,27 @@ def test_the_step_lowers_for_accelerators_without_a_host_callback(experiment):
     for platform in ("cuda", "tpu"):
         module = exported(step, arguments, platform)
         assert not CALLBACK.search(module) and "xbf16>" in module and "all_reduce" in module
+
+
+def images_of(size, *sides):
+    """One image, with a square of each side in each class."""
+    objects = [Annotation((0, 0, s, s), label) for label, own in enumerate(sides) for s in own]
+    return make_records([Listed(0, "0.png", None, size)], Objects.of([objects]))
+
+
+@pytest.mark.parametrize(
+    ("records", "compute", "expected"),
+    [
+        (images_of((480, 640), [44, 200]), 5, (320, 4, 64, 4)),
+        (images_of((480, 640), [44], [200] * 50), 5, (320, 4, 64, 4)),  # a rare class counts
+        (images_of((480, 640), [300]), 5, (256, 8, 64, 4)),
+        (images_of((4000, 3000), [20]), 5, (416, 2, 64, 4)),
+        (images_of((4000, 3000), [20]), 80, (832, 2, 128, 1)),
+        (images_of((380, 300), [4]), 80, (384, 8, 128, 1)),
+        (images_of((480, 640)), 5, (320, 4, 64, 4)),
+    ],
+)
+def test_fast_adapts_to_the_objects_and_the_budget(records, compute, expected):
+    plan = recipes.fast().override(compute=compute).adapted(records)
+    assert (plan.image_size, plan.batch_size, plan.model.width, plan.echo) == expected
+    assert ("backbone/*" in plan.optimizer.frozen) == (plan.echo > 1)

@@ -3,7 +3,7 @@
 import os
 import time
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from jaxdet import config, hosts, parallel, runtime, weights
@@ -14,6 +14,7 @@ from jaxdet.data import Category, open_dataset
 from jaxdet.detector import Detector
 from jaxdet.structures import Variables
 from jaxdet.training import Experiment, Run
+from jaxdet.training.adapting import compute_in
 from jaxdet.training.clock import Stopwatch
 from jaxdet.training.data import TrainingData
 from jaxdet.training.job import Job, Observer
@@ -49,10 +50,11 @@ class Trainer:
         self._programs = lru_cache(_KEPT_MODELS)(Programs.of)
 
     def prepare(self, experiment: Experiment) -> tuple[Experiment, TrainingData]:
-        """The experiment with its data's number of classes, and that data."""
+        """The experiment adapted to its data and with its number of classes, and that data."""
         remedy = "The experiment names no data. Give --data PATH, or set `data`."
         require(experiment.data is not None, remedy)
         data = self._data(experiment.data)
+        experiment = experiment.adapted(data.records)
         model = experiment.model.clone(num_classes=len(data.classes))
         return replace(experiment, model=model), data
 
@@ -60,7 +62,7 @@ class Trainer:
         """Raises unless the model builds, and its weights and parameter groups fit it."""
         plan, data = self.prepare(experiment)
         paths = self._initialiser(Structure.of(plan.model), data.classes, plan.weights).paths
-        plan.optimizer.trainable([p.partition("/")[2] for p in paths if p.startswith("params/")])
+        plan.check_parameters(paths)
 
     def train(
         self,
@@ -71,6 +73,9 @@ class Trainer:
     ) -> None:
         from jaxdet.training.fitting import fit  # tensorboardX is slow to import
 
+        if experiment.rules and not experiment.compute:
+            compute = self._hosts.from_leader(partial(_planned_compute, experiment, run))
+            experiment = replace(experiment, compute=compute)
         plan, data = self.prepare(experiment)
         model, devices = Structure.of(plan.model), self._devices(plan)
 
@@ -78,6 +83,7 @@ class Trainer:
             with stopwatch.paused():
                 self._pretrained(plan.weights)
             initialise = self._initialiser(model, data.classes, plan.weights)
+            plan.check_parameters(initialise.paths)
             return initialise(plan.seed, config.scalars(plan.model))
 
         execution = Execution.of(plan, devices)
@@ -97,3 +103,9 @@ class Trainer:
         self, model: Structure[Detector], classes: tuple[Category, ...], source: str | None
     ) -> weights.Initialiser:
         return weights.Initialiser(model.example, classes, self._pretrained(source))
+
+
+def _planned_compute(experiment: Experiment, run: Run) -> float:
+    """A run keeps what its rules chose, even if it goes on for longer or on another machine."""
+    earlier = run.has_results and run.manifest["experiment"]["with"].get("compute")
+    return earlier or compute_in(experiment.minutes)

@@ -1,5 +1,6 @@
 """Networks that turn images into feature maps, and necks that make pyramids of them."""
 
+from jaxdet.backbones.aggregation import PathAggregation
 from jaxdet.backbones.base import Backbone
 from jaxdet.backbones.hybrid import HybridEncoder
 from jaxdet.backbones.necks import ChannelMapper, Fpn, Neck
@@ -15,6 +16,7 @@ __all__ = [
     "Fpn",
     "HybridEncoder",
     "Neck",
+    "PathAggregation",
     "ResNet",
     "ResNetD",
     "TinyNet",

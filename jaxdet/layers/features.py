@@ -49,6 +49,13 @@ class FeatureMap(NamedTuple):
         counts = sums(self.valid[..., None].astype(self.values.dtype))
         return self.with_values(sums(self.masked) / counts.clip(min=1), stride=2)
 
+    def folded(self) -> "FeatureMap":
+        """Each 2x2 cells as one, with their channels side by side."""
+        batch, height, width, channels = self.values.shape
+        even = jnp.pad(self.masked, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)))
+        pairs = even.reshape(batch, -1, 2, (width + 1) // 2, 2 * channels).swapaxes(2, 3)
+        return self.with_values(pairs.reshape(*pairs.shape[:3], -1), stride=2)
+
     def map(self, function: Callable[[Array], Array]) -> "FeatureMap":
         return self.with_values(function(self.values))
 

@@ -5,6 +5,7 @@ from jaxdet.losses.quality import (
     AlignedLoss,
     MatchabilityLoss,
     PositionSupervisedLoss,
+    QualityFocalLoss,
     VarifocalLoss,
 )
 from jaxdet.losses.set_loss import SetLoss, Weighted, focal_set_loss, varifocal_set_loss
@@ -22,6 +23,7 @@ __all__ = [
     "MatchabilityLoss",
     "OverlapLoss",
     "PositionSupervisedLoss",
+    "QualityFocalLoss",
     "SetLoss",
     "VarifocalLoss",
     "Weighted",

@@ -55,6 +55,18 @@ class VarifocalLoss(_QualityLoss):
 
 @part
 @dataclass(frozen=True)
+class QualityFocalLoss(_QualityLoss):
+    """GFL's. The target is the IoU, and the weight a power of the score's distance from it."""
+
+    weight: float = scalar(1.0)
+    gamma: float = 2.0
+
+    def weighting(self, p: Values, iou: Array) -> tuple[Array, Array, Array]:
+        return iou, abs(iou - p) ** self.gamma, p**self.gamma
+
+
+@part
+@dataclass(frozen=True)
 class MatchabilityLoss(_QualityLoss):
     """DEIM's. Unlike the varifocal loss, it also corrects the score of a poor match."""
 
@@ -92,4 +104,4 @@ class PositionSupervisedLoss(_QualityLoss):
         return target, self.alpha * abs(target - p) ** self.gamma, (1 - self.alpha) * p**self.gamma
 
 
-TERMS = (VarifocalLoss, MatchabilityLoss, AlignedLoss, PositionSupervisedLoss)
+TERMS = (VarifocalLoss, QualityFocalLoss, MatchabilityLoss, AlignedLoss, PositionSupervisedLoss)

@@ -3,7 +3,7 @@
 from jaxdet.matching.baseline import greedy
 from jaxdet.matching.bidding import auction
 from jaxdet.matching.costs import CostTerm, FocalCost, L1Cost, OverlapCost, ProbabilityCost
-from jaxdet.matching.dense import Assigner, CentreSampling
+from jaxdet.matching.dense import Assigner, CentreSampling, TaskAligned
 from jaxdet.matching.exact import hungarian
 from jaxdet.matching.predictions import Predictions
 from jaxdet.matching.problem import Match, Matcher
@@ -19,6 +19,7 @@ __all__ = [
     "OverlapCost",
     "Predictions",
     "ProbabilityCost",
+    "TaskAligned",
     "auction",
     "greedy",
     "hungarian",

@@ -3,17 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from jaxdet import ops
-from jaxdet.config import part, require_positive
+from jaxdet.config import part, require_positive, scalar
 from jaxdet.matching.predictions import Predictions
 from jaxdet.ops.boxes import centre, sides
 from jaxdet.structures import Targets
 
 Assignment = Int[Array, " queries"]  # each query's target, or -1
 Assigner = Callable[[Predictions, Targets], Assignment]
+
+_SIDE_IN_STRIDES = 3.4  # of the objects that suit a level best
+_LEAST_SCORE, _LEAST_IOU = 1e-6, 1e-3
 
 
 @part
@@ -47,3 +51,53 @@ class CentreSampling:
 
         smallest = jnp.where(eligible, ops.area(targets.boxes)[:, None], jnp.inf).argmin(0)
         return jnp.where(eligible.any(0), smallest, -1)
+
+
+@part
+@dataclass(frozen=True)
+class TaskAligned:
+    """TOOD's rule. Each object takes the `count` locations within it that predict it best.
+
+    They rank by score^alpha * IoU^beta. Two priors steady the first steps: `centring` is against
+    locations far from the centre, and `fitting` against levels that do not suit the object's size.
+    An object reaches at least a cell from its centre. A contested location takes its best IoU.
+    """
+
+    count: int = 13
+    alpha: float = scalar(0.5)
+    beta: float = scalar(2.0)
+    centring: float = scalar(2.0)
+    fitting: float = scalar(1.0)
+
+    def __post_init__(self) -> None:
+        require_positive(self, "count")
+
+    def __call__(self, predictions: Predictions, targets: Targets) -> Assignment:
+        assert predictions.anchors is not None
+        points, stride = centre(predictions.anchors), sides(predictions.anchors)[:, 0]
+        middle, reach = centre(targets.boxes), jnp.maximum(sides(targets.boxes) / 2, stride.min())
+        across, down = ((points[:, i] - middle[:, i, None]) / reach[:, i, None] for i in (0, 1))
+        inside = (abs(across) < 1) & (abs(down) < 1) & targets.valid[:, None]
+        if predictions.valid is not None:
+            inside &= predictions.valid
+
+        iou = ops.pairwise(ops.iou, targets.boxes, predictions.boxes)
+        octaves = jnp.log2(2 * reach).mean(-1, keepdims=True) - jnp.log2(_SIDE_IN_STRIDES * stride)
+        merit = (
+            self.alpha * jnp.log(predictions.probabilities + _LEAST_SCORE).T[targets.labels]
+            + self.beta * jnp.log(iou + _LEAST_IOU)
+            - self.centring * (across**2 + down**2)
+            - self.fitting * octaves**2
+        )
+        merit = jnp.where(inside, merit, -jnp.inf)
+        chosen = inside & (merit >= _nth_largest(merit, self.count))
+        return jnp.where(chosen.any(0), jnp.where(chosen, iou, -1).argmax(0), -1)
+
+
+def _nth_largest(values: Float[Array, "rows n"], n: int) -> Float[Array, "rows 1"]:
+    """Of each row's distinct values. For a small n this is far faster than `top_k` on a CPU."""
+
+    def next_largest(last: Array, _: None) -> tuple[Array, None]:
+        return jnp.where(values < last, values, -jnp.inf).max(-1, keepdims=True), None
+
+    return jax.lax.scan(next_largest, jnp.full((len(values), 1), jnp.inf), length=n)[0]

@@ -1,11 +1,12 @@
 """Detector families."""
 
-from jaxdet.models.decoding import GaussianSoftNms, LinearSoftNms, Nms, TopK, best_class
+from jaxdet.models.decoding import GaussianSoftNms, LinearSoftNms, Nms, TopK, VotingNms, best_class
 from jaxdet.models.deformable_detr import DeformableDetr, dino, rt_detr
 from jaxdet.models.detr import Detr
 from jaxdet.models.dn_detr import DnDetr
 from jaxdet.models.encoder_detr import EncoderDetr
 from jaxdet.models.fcos import Fcos
+from jaxdet.models.light_dense import LightDense
 from jaxdet.models.querying.denoising import ContrastiveDenoising, Denoising
 from jaxdet.models.querying.extras import OneToMany, QueryGroups
 from jaxdet.models.querying.queries import (
@@ -34,6 +35,7 @@ __all__ = [
     "GaussianSoftNms",
     "LearnedAnchors",
     "LearnedQueries",
+    "LightDense",
     "LinearSoftNms",
     "MixedQueries",
     "Nms",
@@ -45,6 +47,7 @@ __all__ = [
     "SharedBoxHeads",
     "SharedHeads",
     "TopK",
+    "VotingNms",
     "best_class",
     "dino",
     "rt_detr",

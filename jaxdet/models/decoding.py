@@ -56,7 +56,9 @@ class _Suppression(ABC):
     def suppress(self, found: Detections, count: int) -> ops.Kept: ...
 
     def __call__(self, predictions: Predictions) -> Detections:
-        found = self.candidates(predictions)
+        return self.select(self.candidates(predictions))
+
+    def select(self, found: Detections) -> Detections:
         index, scores = self.suppress(found, min(self.count, found.scores.shape[-1]))
         boxes = jnp.take_along_axis(found.boxes, index[..., None], axis=1)
         return Detections(boxes, scores, jnp.take_along_axis(found.labels, index, 1), scores > 0)
@@ -71,6 +73,21 @@ class Nms(_Suppression):
 
     def suppress(self, found: Detections, count: int) -> ops.Kept:
         return ops.nms(*found, threshold=self.threshold, count=count)
+
+
+@part
+@dataclass(frozen=True)
+class VotingNms(Nms):
+    """Each kept box becomes the mean of itself and those it suppresses, by their squared scores."""
+
+    def select(self, found: Detections) -> Detections:
+        kept = super().select(found)
+        close = ops.pairwise(ops.iou, kept.boxes, found.boxes) > self.threshold
+        voters = close & (kept.labels[..., None] == found.labels[:, None]) & found.valid[:, None]
+        weights = jnp.where(voters, found.scores[:, None] ** 2, 0)
+        total = weights.sum(-1, keepdims=True)
+        means = jnp.matmul(weights, found.boxes, precision="highest") / total
+        return kept._replace(boxes=jnp.where(total > 0, means, kept.boxes))
 
 
 @part

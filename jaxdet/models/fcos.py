@@ -1,7 +1,6 @@
 """FCOS: A Simple and Strong Anchor-free Object Detector (Tian et al., 2020)."""
 
 import flax.linen as nn
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -12,17 +11,15 @@ from jaxdet.detector import Detector
 from jaxdet.layers.convolution import Conv
 from jaxdet.layers.features import FeatureMap, for_each_cell, join_levels
 from jaxdet.layers.norms import GroupNorm
-from jaxdet.layers.positions import cell_grid
 from jaxdet.losses import DenseLoss, SetLoss
 from jaxdet.losses.scoring import as_needed
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, Nms, TopK
-from jaxdet.models.heads import RARE
+from jaxdet.models.heads import NEAR_ZERO, RARE, Locations
 from jaxdet.precision import exact
 from jaxdet.remat import recomputable
 from jaxdet.structures import Detections, Images, Losses, Targets
 
-_NEAR_ZERO = nn.initializers.normal(0.01)
 # Sides start a stride away. At the paper's 0, one can fall behind its ReLU for good.
 _INITIAL_BOX = np.array([1, 1, 1, 1, 0])
 
@@ -34,7 +31,7 @@ class Tower(nn.Module):
     @recomputable
     def __call__(self, levels: list[FeatureMap]) -> list[FeatureMap]:
         for index in range(self.depth):
-            conv = Conv(levels[0].values.shape[-1], 3, 1, _NEAR_ZERO, name=f"conv{index}")
+            conv = Conv(levels[0].values.shape[-1], 3, 1, NEAR_ZERO, name=f"conv{index}")
             norm = GroupNorm(name=f"norm{index}")
             levels = [norm(x).map(nn.relu) for x in conv.shared(levels)]
         return levels
@@ -51,14 +48,13 @@ class FcosHead(nn.Module):
         def read(last: Conv, tower: list[FeatureMap]) -> Float[Array, "batch locations outputs"]:
             return join_levels([x.values for x in last.shared(tower)])
 
-        classifier = Conv(self.num_classes, 3, 1, _NEAR_ZERO, RARE, name="classifier")
-        regressor = Conv(len(_INITIAL_BOX), 3, 1, _NEAR_ZERO, _INITIAL_BOX, name="box")
+        classifier = Conv(self.num_classes, 3, 1, NEAR_ZERO, RARE, name="classifier")
+        regressor = Conv(len(_INITIAL_BOX), 3, 1, NEAR_ZERO, _INITIAL_BOX, name="box")
         logits = read(classifier, Tower(self.depth, name="class_tower")(levels))
         box_tower = Tower(self.depth, name="box_tower")(levels)
         with exact():
             raw = read(regressor, box_tower)
-        valid = join_levels([x.valid for x in levels])
-        return Predictions(raw[..., :4], logits, valid=valid, quality=raw[..., 4:])
+        return Predictions(raw[..., :4], logits, quality=raw[..., 4:])
 
 
 @part
@@ -90,15 +86,10 @@ class Fcos(Detector):
         raw = FcosHead(self.num_classes, self.depth, name="head")(levels)
         scales = self.param("level_scales", nn.initializers.ones, (len(levels),))
 
-        shapes = [x.values.shape[1:3] for x in levels]
-        points = join_levels([cell_grid(x, self.within_cell)[None] * x.stride for x in levels])
-        strides = for_each_cell(jnp.array([[x.stride] for x in levels]), shapes)
-        outwards = strides * jnp.array([-1, -1, 1, 1])
-        distances = nn.relu(for_each_cell(scales[:, None], shapes) * raw.boxes)
-        found = raw._replace(
-            boxes=jnp.tile(points, 2) + outwards * distances,
-            anchors=jnp.broadcast_to(jnp.tile(points, 2) + outwards / 2, distances.shape),
-        )
+        each_scale = for_each_cell(scales[:, None], [x.values.shape[1:3] for x in levels])
+        distances = nn.relu(each_scale * raw.boxes)
+        found = Locations.of(levels, self.within_cell).predictions(distances, raw.logits)
+        found = found._replace(quality=raw.quality)
         return as_needed(found.layer(None), self.criterion.losses)
 
     def loss(self, images: Images, targets: Targets, train: bool) -> Losses:

@@ -23,12 +23,13 @@ from jaxdet.recipes.detr_family import (
     detr_tiny,
     quickstart,
 )
+from jaxdet.recipes.fastest import fast
 from jaxdet.training import Experiment
 
 RECIPES: dict[str, Callable[[], Experiment]] = {
     recipe.__name__.replace("_", "-"): recipe
     for family in (
-        (quickstart,),
+        (quickstart, fast),
         (detr, detr_tiny, detr_coco),
         (deformable_detr, deformable_detr_tiny, deformable_detr_coco),
         (dn_detr, dn_detr_tiny, dn_detr_coco),
@@ -53,6 +54,7 @@ __all__ = [
     "dn_detr",
     "dn_detr_coco",
     "dn_detr_tiny",
+    "fast",
     "fcos",
     "fcos_coco",
     "fcos_tiny",

@@ -1,14 +1,27 @@
 """Settings that families share, so that they can be compared."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from jaxdet.config import part
 from jaxdet.data import DetrMultiScale, RandomFlip, RandomResize, Transform
+from jaxdet.data.record import Record
 from jaxdet.detector import Detector
-from jaxdet.training import AdamW, Experiment, Group
+from jaxdet.training import AdamW, Experiment, Group, LinearDecay, Muon, Optax
 from jaxdet.training.optimizer import Optimizer
 
 EARLY_LAYERS = ("backbone/stem/*", "backbone/stage1_*")
 MULTI_SCALE = (RandomFlip(), DetrMultiScale())
+
+_BACKBONE, _BACKBONE_RATE = ("backbone/*",), 1e-4
+_COMPUTE_TO_THAW = 60.0
+
+
+def on_shapes(model: Detector, learning_rate: float = 3e-3) -> Experiment:
+    """For a tiny model, from scratch."""
+    optimizer = Optax(Muon(), learning_rate, weight_decay=0.02)
+    return Experiment(model, data="shapes", image_size=128, optimizer=optimizer, steps=2000)
 
 
 def on_small_data(model: Detector, learning_rate: float) -> Experiment:
@@ -26,6 +39,31 @@ def on_small_data(model: Detector, learning_rate: float) -> Experiment:
         batch_size=4,
         epochs=30,
     )
+
+
+def on_frozen_backbone(model: Detector, learning_rate: float) -> Experiment:
+    """As `on_small_data`, but on a small budget ResNet-18 only supplies features, which echo."""
+    optimizer = Optax(
+        Muon(adam_for=_BACKBONE),
+        learning_rate,
+        weight_decay=0.03,
+        schedule=LinearDecay(),
+        groups=(Group("backbone", _BACKBONE, rate=_BACKBONE_RATE / learning_rate),),
+        frozen=_BACKBONE,
+    )
+    rules = (thaw_if_affordable, echo_if_frozen)
+    return replace(on_small_data(model, learning_rate), optimizer=optimizer, rules=rules)
+
+
+@part
+def thaw_if_affordable(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
+    is_affordable = (experiment.compute or 0) >= _COMPUTE_TO_THAW
+    return {"optimizer.frozen": EARLY_LAYERS} if is_affordable else {}
+
+
+@part
+def echo_if_frozen(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
+    return {"echo": 4} if set(_BACKBONE) <= set(experiment.optimizer.frozen) else {}
 
 
 def on_coco(

@@ -13,8 +13,7 @@ from jaxdet.models import (
     MixedQueries,
     TopK,
 )
-from jaxdet.recipes.common import EARLY_LAYERS, MULTI_SCALE, on_coco, on_small_data
-from jaxdet.recipes.detr_family import quickstart
+from jaxdet.recipes.common import EARLY_LAYERS, MULTI_SCALE, on_coco, on_frozen_backbone, on_shapes
 from jaxdet.training import AdamW, Experiment, Group, StepDecay
 
 _LIGHT: dict[str, Any] = {
@@ -41,13 +40,13 @@ def dn_detr() -> Experiment:
     model = DnDetr(
         neck=Fpn(stages=2, extra=0), queries=LearnedAnchors(100), encoder_layers=1, **_LIGHT
     )
-    return on_small_data(model, learning_rate=5e-4)
+    return on_frozen_backbone(model, learning_rate=3e-3)
 
 
 def dn_detr_tiny() -> Experiment:
     """A small DN-DETR, trained from scratch on the built-in shapes."""
     model = DnDetr(queries=LearnedAnchors(20), extras=(Denoising(count=24),), encoder_layers=1)
-    return quickstart().override(model=model.clone(**_TINY))
+    return on_shapes(model.clone(**_TINY))
 
 
 def dn_detr_coco() -> Experiment:
@@ -62,8 +61,8 @@ def dino() -> Experiment:
         "queries": MixedQueries(100),
         "extras": (ContrastiveDenoising(count=40),),
     }
-    return on_small_data(
-        models.dino().clone(**_LIGHT | parts, encoder_layers=1), learning_rate=1e-3
+    return on_frozen_backbone(
+        models.dino().clone(**_LIGHT | parts, encoder_layers=1), learning_rate=3e-3
     )
 
 
@@ -76,7 +75,7 @@ def dino_tiny() -> Experiment:
         extras=(ContrastiveDenoising(count=16),),
         **_TINY,
     )
-    return quickstart().override(model=model)
+    return on_shapes(model)
 
 
 def dino_coco() -> Experiment:
@@ -93,7 +92,7 @@ def rt_detr() -> Experiment:
         extras=(ContrastiveDenoising(count=40),),
         **_LIGHT,
     )
-    return on_small_data(model, learning_rate=1e-3)
+    return on_frozen_backbone(model, learning_rate=3e-3)
 
 
 def rt_detr_tiny() -> Experiment:
@@ -104,7 +103,7 @@ def rt_detr_tiny() -> Experiment:
         extras=(ContrastiveDenoising(count=16),),
         **_TINY,
     )
-    return quickstart().override(model=model)
+    return on_shapes(model)
 
 
 def rt_detr_coco() -> Experiment:

@@ -3,8 +3,7 @@
 from jaxdet.backbones import Fpn, TinyNet, resnet18
 from jaxdet.data import RandomFlip
 from jaxdet.models import Fcos, Nms
-from jaxdet.recipes.common import EARLY_LAYERS, on_coco, on_small_data
-from jaxdet.recipes.detr_family import quickstart
+from jaxdet.recipes.common import EARLY_LAYERS, on_coco, on_shapes, on_small_data
 from jaxdet.training import ConstantWarmup, Experiment, Group, Sgd, StepDecay
 
 
@@ -17,7 +16,7 @@ def fcos() -> Experiment:
 def fcos_tiny() -> Experiment:
     """A small FCOS, trained from scratch on the built-in shapes."""
     model = Fcos(backbone=TinyNet(), neck=Fpn(stages=2, extra=0), width=64, depth=1, decode=Nms())
-    return quickstart().override(model=model)
+    return on_shapes(model)
 
 
 def fcos_coco() -> Experiment:

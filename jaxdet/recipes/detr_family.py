@@ -3,19 +3,13 @@
 from jaxdet.backbones import ChannelMapper, TinyNet, resnet18
 from jaxdet.data import RandomFlip, RandomResize
 from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Proposals, RefiningHeads
-from jaxdet.recipes.common import EARLY_LAYERS, MULTI_SCALE, on_coco, on_small_data
+from jaxdet.recipes.common import EARLY_LAYERS, MULTI_SCALE, on_coco, on_shapes, on_small_data
 from jaxdet.training import AdamW, Experiment, Group, StepDecay
 
 
 def quickstart() -> Experiment:
-    """A small encoder-only DETR that learns the built-in shapes in minutes on a CPU."""
-    return Experiment(
-        model=EncoderDetr(),
-        data="shapes",
-        image_size=128,
-        optimizer=AdamW(learning_rate=2e-3),
-        steps=2000,
-    )
+    """A small encoder-only DETR that learns the built-in shapes in two minutes on a CPU."""
+    return on_shapes(EncoderDetr(), learning_rate=8e-3).override(steps=1000, evaluations=2)
 
 
 def detr() -> Experiment:
@@ -50,7 +44,7 @@ def detr_tiny() -> Experiment:
         queries=20,
         dropout=0.0,
     )
-    return quickstart().override({"model": model, "optimizer.learning_rate": 5e-4, "steps": 3000})
+    return on_shapes(model)
 
 
 def detr_coco() -> Experiment:
@@ -94,7 +88,7 @@ def deformable_detr_tiny() -> Experiment:
         queries=Proposals(count=20),
         readout=RefiningHeads(),
     )
-    return quickstart().override(model=model)
+    return on_shapes(model)
 
 
 def deformable_detr_coco() -> Experiment:

@@ -3,7 +3,8 @@
 from jaxdet.run_folder import Run
 from jaxdet.training.experiment import Experiment
 from jaxdet.training.optimizer import AdamW, Group, Optax, Sgd
-from jaxdet.training.schedules import ConstantWarmup, Cosine, StepDecay
+from jaxdet.training.orthogonal import Muon
+from jaxdet.training.schedules import ConstantWarmup, Cosine, LinearDecay, StepDecay
 
 __all__ = [
     "AdamW",
@@ -11,6 +12,8 @@ __all__ = [
     "Cosine",
     "Experiment",
     "Group",
+    "LinearDecay",
+    "Muon",
     "Optax",
     "Run",
     "Sgd",

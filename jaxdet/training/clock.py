@@ -70,9 +70,9 @@ class Clock(ABC):
     def set_time(self, seconds: float, step_seconds: float) -> None:
         self.seconds = seconds
 
-    def evaluated(self, seconds: float) -> None:
-        """Marks the end of the pause that began when the time was last set."""
-        self._pause, self.seconds = seconds - self.seconds, seconds
+    def evaluated(self, seconds: float, compiling: float = 0.0) -> None:
+        """Ends the pause that began when the time was last set. `compiling` will not recur."""
+        self._pause, self.seconds = seconds - self.seconds - compiling, seconds
 
 
 def make_clock(experiment: Experiment, images: int, start: Position) -> Clock:
@@ -131,6 +131,6 @@ class TimeClock(Clock):
         self._step_seconds = step_seconds
         self._steps_left = max(1, to_train // step_seconds) if step_seconds else math.inf
 
-    def evaluated(self, seconds: float) -> None:
-        super().evaluated(seconds)
+    def evaluated(self, seconds: float, compiling: float = 0.0) -> None:
+        super().evaluated(seconds, compiling)
         self.set_time(seconds, self._step_seconds)

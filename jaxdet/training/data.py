@@ -1,10 +1,12 @@
 """A dataset made ready for training, which any number of runs can share."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 from jaxdet.config import require
 from jaxdet.data import Dataset, Sizing
+from jaxdet.data.record import Record
 from jaxdet.data.samples import Samples
 from jaxdet.terminal import note
 
@@ -25,6 +27,11 @@ class TrainingData:
         for what, count in dataset.left_out.items():
             note(f"Left out: {count} {what}.")
         self.samples = lru_cache(maxsize=len(self._splits))(self._samples)
+
+    @property
+    def records(self) -> Sequence[Record]:
+        """Those to train on."""
+        return self._splits["train"].records
 
     @property
     def fingerprints(self) -> dict[str, str]:

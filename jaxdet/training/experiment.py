@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,16 +11,18 @@ from jaxdet.config import part, require
 from jaxdet.data import Dataset, RandomFlip, Sequences, Sizing, Transform
 from jaxdet.data.loader import Loader
 from jaxdet.data.readers import as_sequences
+from jaxdet.data.record import Record
 from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
 from jaxdet.run_folder import LENGTHS, Run
+from jaxdet.training import adapting
 from jaxdet.training.optimizer import AdamW, Optimizer
 
 Logger = Callable[[Run, dict[str, Any]], Any]  # hears each line of `metrics.jsonl`
 
 _POSITIVE = (
     *LENGTHS,
-    *("batch_size", "accumulate", "evaluations", "patience", "log_every"),
+    *("batch_size", "accumulate", "echo", "compute", "evaluations", "patience", "log_every"),
     *("checkpoints", "checkpoint_minutes", "profile"),
 )
 _NO_OPTIMIZER = (
@@ -54,6 +56,10 @@ class Experiment:
     remat: bool = config.optional(False)
     ema: float | None = config.optional()
     patience: int | None = config.optional()
+    echo: int = config.optional(1)
+    rules: tuple[adapting.Rule, ...] = config.optional(())
+    compute: float | None = config.optional()
+    overridden: tuple[str, ...] = config.unstored(())  # which rules leave alone
     checkpoints: int = config.unstored(10)
     checkpoint_minutes: float = config.unstored(10.0)
     loggers: tuple[Logger, ...] = config.unstored(())
@@ -103,6 +109,29 @@ class Experiment:
             samples, self.augment, self.batch_size, self.seed, self.repeat_threshold, progress
         )
 
+    def check_parameters(self, variables: Collection[str]) -> None:
+        """Raises unless the optimiser's patterns, and `echo`, fit a model with these paths."""
+        paths = [path.partition("/")[2] for path in variables if path.startswith("params/")]
+        frozen = set(paths) - set(self.optimizer.trainable(paths))
+        backbone = {path for path in paths if path.startswith("backbone/")}
+        require(
+            self.echo == 1 or (bool(backbone) and backbone <= frozen),
+            f"echo={self.echo} reuses the features of a `backbone` that does not train. "
+            "Set optimizer.frozen='backbone/*', or echo=1.",
+        )
+
+    def adapted(self, records: Sequence[Record]) -> "Experiment":
+        """With what its rules choose for these training images, in place of the rules."""
+        if not self.rules:
+            return self
+        compute = self.compute or adapting.compute_in(self.minutes)
+        plan = replace(self, rules=(), overridden=(), compute=compute)
+        for rule in self.rules:
+            chosen = rule(plan, records)
+            taken = [p for p in chosen if any(adapting.overlaps(p, o) for o in self.overridden)]
+            plan = plan.override({path: chosen[path] for path in chosen if path not in taken})
+        return plan
+
     def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Experiment":
         """A copy with new values at dotted paths. A new length replaces the old, in any unit.
 
@@ -116,6 +145,8 @@ class Experiment:
         require(not isinstance(changes.get("optimizer"), tuple), _NO_OPTIMIZER)
         require("model.num_classes" not in changes, "model.num_classes follows from the data.")
         changed = config.override(self, changes)
+        if changed.rules:
+            changed = replace(changed, overridden=(*self.overridden, *changes))
         if self.weights and "model.backbone" in changes and "weights" not in changes:
             old, new = (_published_weights(own.model) for own in (self, changed))
             return replace(changed, weights=new) if new not in (None, old) else changed

@@ -50,10 +50,13 @@ def _train(job: Job, run: Run, start: Bookmark, command: Stopwatch, interrupts: 
     if start.step:
         note(f"Resuming {run.path} after step {start.step}.")
     clock = make_clock(experiment, len(samples), start.position)
-    loader = experiment.loader(samples, clock.progress_before)
+    loader = experiment.loader(
+        samples, lambda batch: clock.progress_before(batch * experiment.echo)
+    )
+    first = job.echoes.oldest_from(start.step)
     with ExitStack() as stack:
-        batches = stack.enter_context(closing(loader.batches(start.step, hosts.index, hosts.count)))
-        stepper = Stepper(job, _first_state(job, run, start), batches)
+        batches = stack.enter_context(closing(loader.batches(first, hosts.index, hosts.count)))
+        stepper = Stepper(job, _first_state(job, run, start), batches, start.step)
         recorder = stack.enter_context(Recorder(job, run, start)) if hosts.is_leader else None
         tracer = stack.enter_context(
             Tracer(run.tensorboard_folder if recorder else None, experiment.profile)

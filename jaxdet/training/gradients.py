@@ -10,6 +10,7 @@ from jaxtyping import Array, Int, PRNGKeyArray
 
 from jaxdet import parallel
 from jaxdet.structures import Images, Losses, Targets, Term, Variables
+from jaxdet.training.echoing import Features
 from jaxdet.training.state import Weights
 
 Terms = dict[str, Term]
@@ -21,6 +22,7 @@ class Part(NamedTuple):
     key: PRNGKeyArray
     images: Images
     targets: Targets
+    features: Features | None = None
 
 
 Forward = Callable[[Weights, Part], tuple[Losses, Variables]]  # also gives the new statistics
@@ -69,7 +71,7 @@ def _accumulated(
     forward: Forward, weights: Weights, share: Part, count: int
 ) -> tuple[Sums, Variables]:
     """A first pass finds the normalisers. It runs only as much of the model as they depend on."""
-    rows = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), (share.images, share.targets))
+    rows = jax.tree.map(lambda x: x.reshape(count, -1, *x.shape[1:]), share[1:])
     parts = Part(jax.random.split(share.key, count), *rows)
     each = jax.lax.map(lambda part: _normalisers(forward(weights, part)[0]), parts)
     normalisers = parallel.total(_summed(each))

@@ -7,6 +7,7 @@ from jaxdet.data.samples import Samples
 from jaxdet.hosts import Hosts
 from jaxdet.structures import Variables
 from jaxdet.training.data import TrainingData
+from jaxdet.training.echoing import Echoes
 from jaxdet.training.experiment import Experiment
 from jaxdet.training.programs import Programs
 
@@ -22,6 +23,13 @@ class Job:
     hosts: Hosts
     initial_variables: Callable[[], Variables]
     observe: Observer | None = None
+
+    @property
+    def echoes(self) -> Echoes:
+        plan = self.experiment
+        return Echoes.within_memory(
+            plan.echo, plan.batch_size, self.samples("train").largest_canvas
+        )
 
     def samples(self, split: str) -> Samples:
         return self.data.samples(split, self.experiment.sizing)

@@ -7,8 +7,9 @@ processes meet, take the leader's time, and so come to the same decisions.
 import math
 import time
 from dataclasses import asdict, dataclass, field
-from functools import partial
+from typing import Any
 
+from jaxdet.structures import Images, Targets
 from jaxdet.terminal import progress_bar
 from jaxdet.training.clock import Clock, Due, Stopwatch
 from jaxdet.training.faults import Interrupts
@@ -38,6 +39,7 @@ class Loop:
     interrupts: Interrupts
     _tally: Tally = field(default_factory=Tally)
     _lap: Stopwatch = field(default_factory=lambda: Stopwatch(time.monotonic()))
+    _canvases: set[tuple[int, ...]] = field(default_factory=set)  # that validation has compiled
     _steps_taken: int = 0
     _step_seconds: float = math.inf
     _learning_rate: float = 0.0
@@ -130,11 +132,21 @@ class Loop:
 
     def _evaluate(self) -> bool:
         """Whether to stop. A signal abandons the evaluation, whose weights are already saved."""
-        job, (devices, _, _, step) = self.job, self.job.programs
+        job, devices, step = self.job, self.job.programs.devices, self.job.programs.validate
         scalars = devices.repeat(Scalars.of(job.experiment).model)
+        compiling = 0.0
+
+        def timed_step(images: Images, targets: Targets) -> Any:
+            nonlocal compiling
+            call = Stopwatch(time.monotonic())
+            outputs = step(self.stepper.state.variables, scalars, images, targets)
+            compiling += call.seconds * (images.pixels.shape not in self._canvases)
+            self._canvases.add(images.pixels.shape)
+            return outputs
+
         with self._lap.paused():
             validation = validate(
-                partial(step, self.stepper.state.variables, scalars),
+                timed_step,
                 job.samples("val"),
                 job.data.classes,
                 devices,
@@ -146,6 +158,6 @@ class Loop:
             now, is_over = self.clock.position._replace(seconds=self.watch.seconds), False
             if self.recorder:
                 is_over = self.recorder.add_validation(validation, now, self._status)
-            is_over, seconds = job.hosts.gather([is_over, self.watch.seconds])[0]
-        self.clock.evaluated(seconds)
+            is_over, *times = job.hosts.gather([is_over, self.watch.seconds, compiling])[0]
+        self.clock.evaluated(*times)
         return is_over

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from jaxdet import parallel
 from jaxdet.config import Structure
 from jaxdet.detector import Detector
+from jaxdet.training.echoing import Features, features_of
 from jaxdet.training.optimizer import Optimizer
 from jaxdet.training.state import State
 from jaxdet.training.step import Execution, Report, train_step
@@ -20,6 +21,7 @@ class Programs(NamedTuple):
     execution: Execution
     train: Callable[..., tuple[State, Report]]
     validate: Callable[..., Any]
+    features: Callable[..., Features]
 
     @classmethod
     def of(
@@ -31,4 +33,5 @@ class Programs(NamedTuple):
     ) -> "Programs":
         step = partial(train_step, model.example, optimizer.example, execution)
         validate = devices.alone.map(partial(validation_step, model.example))
-        return cls(devices, execution, devices.map(step, donate=(0,)), validate)
+        features = devices.alone.map(partial(features_of, model.example, execution.precision))
+        return cls(devices, execution, devices.map(step, donate=(0,)), validate, features)

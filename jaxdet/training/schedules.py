@@ -20,6 +20,15 @@ class Cosine:
 
 @part
 @dataclass(frozen=True)
+class LinearDecay:
+    warmup: float = 0.03
+
+    def __call__(self, progress: float) -> float:
+        return _warmed(progress, self.warmup) * (1 - progress)
+
+
+@part
+@dataclass(frozen=True)
 class StepDecay:
     drops: tuple[float, ...] = (2 / 3,)
     factor: float = 0.1

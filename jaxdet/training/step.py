@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 from jaxdet import config, parallel, precision, remat
 from jaxdet.detector import Detector
 from jaxdet.structures import FROZEN, STATISTICS, Images, Losses, Targets, Variables
+from jaxdet.training import echoing
 from jaxdet.training.experiment import Experiment
 from jaxdet.training.gradients import Part, whole_batch
 from jaxdet.training.optimizer import Optimizer
@@ -65,6 +66,7 @@ def train_step(
     scalars: Scalars,
     images: Images,
     targets: Targets,
+    features: echoing.Features | None = None,
 ) -> tuple[State, Report]:
     """One update, which every device skips if any of them met a non-finite number."""
     model = config.replace_at(model, scalars.model)
@@ -75,13 +77,17 @@ def train_step(
     def forward(weights: Weights, part: Part) -> tuple[Losses, Variables]:
         variables = state.variables_with(weights) | {FROZEN: unflatten_dict(state.frozen, sep="/")}
         inputs = part.images, part.targets, True
-        with precision.products_in(execution.precision), remat.enabled(execution.remat):
+        with (
+            precision.products_in(execution.precision),
+            remat.enabled(execution.remat),
+            echoing.given(part.features),
+        ):
             losses, changed = model.apply(
                 variables, *inputs, method="loss", rngs=part.key, mutable=STATISTICS
             )
         return losses, dict(changed).get(STATISTICS, {})
 
-    share = Part(key, images, targets)
+    share = Part(key, images, targets, features)
     gradients, losses, statistics = whole_batch(forward, state.live, share, execution.accumulate)
     values = losses.values | {"gradient_norm": optax.tree.norm(gradients)}
     applied = losses.ok & jnp.isfinite(values["loss"] + values["gradient_norm"])

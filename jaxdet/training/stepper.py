@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,10 @@ class Stretch(NamedTuple):
 
 
 class Stepper:
-    def __init__(self, job: Job, state: State, batches: Iterator[Batch]) -> None:
-        self.state, self._programs, self._batches = state, job.programs, batches
+    def __init__(self, job: Job, state: State, batches: Iterator[Batch], step: int) -> None:
+        """`batches` starts at the oldest that this first step, or any later one, echoes."""
+        self.state, self._programs, self._is_echoed = state, job.programs, job.echoes.times > 1
+        self._batches = job.echoes(batches, step, self._sent)
         self._scalars = job.programs.devices.replicate(Scalars.of(job.experiment))
         self._running: list[tuple[Report, np.ndarray]] = []
         self._data_seconds = self._call_seconds = 0.0
@@ -50,6 +52,12 @@ class Stepper:
         return stretch
 
     def _fetch(self) -> None:
-        images, targets, self._indices = next(self._batches)
+        self._batch, self._indices = next(self._batches)
+
+    def _sent(self, batch: Batch) -> tuple[tuple[Any, ...], np.ndarray]:
         devices = self._programs.devices
-        self._batch = devices.send(devices.split((images, targets)))
+        images, targets = devices.send(devices.split((batch.images, batch.targets)))
+        features = (
+            self._programs.features(self.state.variables, images) if self._is_echoed else None
+        )
+        return (images, targets, features), batch.indices

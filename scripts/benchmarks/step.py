@@ -5,6 +5,7 @@ pretrained, or random where HF_HUB_OFFLINE=1.
 """
 
 import itertools
+import re
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -43,6 +44,7 @@ from jaxdet.weights.fcos import from_torchvision
 
 OBJECTS = 7
 SMALL, PAPERS = (2, 384, 512), (2, 800, 1216)  # batch, height, width
+LATER_STAGES = r"layer[234]|stages\.[123]"  # in timm's names and in transformers'
 OPTIMIZER = AdamW(learning_rate=1e-5, frozen=EARLY_LAYERS)
 
 
@@ -63,11 +65,13 @@ def with_imagenet_backbone(model: hf.PreTrainedModel) -> hf.PreTrainedModel:
     return model
 
 
-def transformers_pair(theirs: hf.PreTrainedModel, images: Images, targets: Targets) -> Pair:
+def transformers_pair(
+    theirs: hf.PreTrainedModel, images: Images, targets: Targets, inputs: np.ndarray | None = None
+) -> Pair:
     with tempfile.TemporaryDirectory() as folder:
         theirs.save_pretrained(folder)
         found = weights.convert(weights.download(folder))
-    pixels = tensor(FeatureMap.of(images).values).permute(0, 3, 1, 2)
+    pixels = tensor(FeatureMap.of(images).values if inputs is None else inputs).permute(0, 3, 1, 2)
     boxes = ops.xyxy_to_cxcywh(targets.boxes / ops.extent(images.sizes))
     labels = [
         {"class_labels": tensor(own_labels[:OBJECTS]).long(), "boxes": tensor(own[:OBJECTS])}
@@ -100,6 +104,15 @@ def deformable_detr(images: Images, targets: Targets, dropout: float = 0.0) -> P
     return pair._replace(ours=config.override(pair.ours, their_weights))
 
 
+def rt_detr(images: Images, targets: Targets) -> Pair:
+    """Always with random weights, whose residual branches are damped as trained ones are."""
+    theirs = hf.RTDetrForObjectDetection(hf.RTDetrConfig(num_labels=CLASSES))
+    for name, scale in theirs.model.backbone.named_buffers():
+        if name.endswith("layer.2.normalization.weight"):
+            scale.fill_(0.2)
+    return transformers_pair(theirs, images, targets, images.pixels.astype(np.float32) / 255)
+
+
 def fcos(images: Images, targets: Targets) -> Pair:
     detection = torchvision.models.detection
     body = torchvision.models.resnet50(norm_layer=torchvision.ops.FrozenBatchNorm2d)
@@ -118,10 +131,10 @@ def fcos(images: Images, targets: Targets) -> Pair:
 
 
 def check_losses(pair: Pair, images: Images, targets: Targets) -> None:
-    """On the last layer alone: transformers' DETR changes its network when it scores the others."""
+    """DETR's on the last layer alone: transformers changes its network to score the others."""
     ours, is_transformer = pair.ours, isinstance(pair.theirs, hf.PreTrainedModel)
     if is_transformer:
-        ours = config.override(ours, {"criterion.auxiliary": False})
+        ours = config.override(ours, {"criterion.auxiliary": pair.theirs.config.auxiliary_loss})
     pair.theirs.train(not is_transformer)
     loss = jax.jit(partial(ours.apply, train=False, method="loss"))(pair.variables, images, targets)
     with torch.no_grad():
@@ -154,7 +167,7 @@ def their_steps(pair: Pair) -> dict[str, Callable[[], None]]:
     """With a fused optimiser, and in bfloat16 too where the hardware has it."""
     for name, parameter in pair.theirs.named_parameters():
         in_resnet = "backbone" in name and "fpn" not in name
-        parameter.requires_grad_(not in_resnet or any(f"layer{n}" in name for n in "234"))
+        parameter.requires_grad_(not in_resnet or bool(re.search(LATER_STAGES, name)))
     trainable = [parameter for parameter in pair.theirs.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trainable, OPTIMIZER.learning_rate, fused=True)
 
@@ -177,6 +190,7 @@ MODELS = {
     "DETR": detr,
     "Deformable DETR": deformable_detr,
     "Deformable DETR, dropout 0.1": partial(deformable_detr, dropout=0.1),
+    "RT-DETR": rt_detr,
     "FCOS": fcos,
 }
 

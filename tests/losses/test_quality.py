@@ -17,6 +17,7 @@ LOGITS = np.array([[-1, 2], [0.5, -3], [1, -0.5], [4, 4]], np.float32)
 # From a score and an IoU to the target and the weight; then the weight where there is no object.
 FORMULAS = {
     losses.VarifocalLoss: (lambda p, q: (q, q), lambda p: 0.75 * p**2),
+    losses.QualityFocalLoss: (lambda p, q: (q, (q - p) ** 2), lambda p: p**2),
     losses.MatchabilityLoss: (lambda p, q: (q**1.5, 1), lambda p: p**1.5),
     losses.AlignedLoss: (lambda p, q: (p**0.25 * q**0.75, 1), lambda p: p**2),
     losses.PositionSupervisedLoss: (

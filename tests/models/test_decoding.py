@@ -1,9 +1,10 @@
+import jax
 import numpy as np
 import pytest
 
 from jaxdet.errors import UserError
 from jaxdet.matching import Predictions
-from jaxdet.models import GaussianSoftNms, LinearSoftNms, Nms, TopK, best_class
+from jaxdet.models import GaussianSoftNms, LinearSoftNms, Nms, TopK, VotingNms, best_class
 
 # The first two boxes have an IoU of 0.8.
 BOXES = np.array([[[0, 0, 10, 10], [0, 0, 10, 8], [20, 20, 30, 30]]], np.float32)
@@ -45,3 +46,10 @@ def test_quality_joins_the_class_in_a_geometric_mean():
 def test_senseless_settings_are_refused(build):
     with pytest.raises(UserError):
         build()
+
+
+def test_suppressed_boxes_of_the_same_class_vote():
+    found = jax.jit(VotingNms(count=2))(PREDICTIONS)
+    bottoms = (0.81 * 10 + 0.64 * 8) / (0.81 + 0.64), (0.49 * 8 + 0.01 * 10) / (0.49 + 0.01)
+    np.testing.assert_allclose(found.boxes[0], [[0, 0, 10, y] for y in bottoms], rtol=1e-5)
+    assert found.scores[0].tolist() == pytest.approx([0.9, 0.7])

@@ -28,6 +28,7 @@ from tests.helpers import (
     tiny_dino,
     tiny_dn_detr,
     tiny_fcos,
+    tiny_light_dense,
     tiny_rt_detr,
     variables_of,
 )
@@ -46,6 +47,7 @@ MODELS = {
     "dino": tiny_dino(backbone=TINY_VIT, neck=backbones.ChannelMapper(extra=0), decode=TopK(20)),
     "rt-detr": tiny_rt_detr(backbone=backbones.ResNetD((1, 1), (4, 8)), decode=TopK(20)),
     "fcos": tiny_fcos(),
+    "light": tiny_light_dense(),
     "fcos-set": tiny_fcos(criterion=focal_set_loss(), decode=TopK(20)),
 }
 

@@ -8,8 +8,15 @@ import jaxdet
 from jaxdet import ops
 from jaxdet.losses import focal_set_loss
 from jaxdet.models import Proposals, RefiningHeads, TopK
-from jaxdet.training import AdamW, Experiment, Sgd
-from tests.helpers import CATEGORIES, coco_document, tiny_deformable, tiny_fcos, write_json
+from jaxdet.training import AdamW, Experiment, Muon, Optax, Sgd
+from tests.helpers import (
+    CATEGORIES,
+    coco_document,
+    tiny_deformable,
+    tiny_fcos,
+    tiny_light_dense,
+    write_json,
+)
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("optimised")]
 
@@ -18,6 +25,7 @@ ADAM = AdamW(learning_rate=5e-3)
 CASES = {
     "two-stage": (tiny_deformable(queries=Proposals(4), readout=RefiningHeads()), ADAM),
     "fcos": (tiny_fcos(), Sgd(learning_rate=0.05, clip_norm=1)),
+    "light": (tiny_light_dense(), Optax(Muon(), learning_rate=1e-2)),
     "fcos-set": (tiny_fcos(criterion=focal_set_loss(), decode=TopK()), ADAM),
 }
 

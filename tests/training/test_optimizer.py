@@ -7,7 +7,7 @@ import pytest
 
 from jaxdet import config
 from jaxdet.errors import UserError
-from jaxdet.training import AdamW, ConstantWarmup, Cosine, Group, Optax, Sgd, StepDecay
+from jaxdet.training import AdamW, ConstantWarmup, Cosine, Group, Muon, Optax, Sgd, StepDecay
 from jaxdet.training.state import State
 from tests.helpers import assert_trees_close, tiny_experiment
 
@@ -96,3 +96,18 @@ def test_schedules():
     assert [decay(p) for p in (0.1, 0.3, 0.6, 0.95)] == pytest.approx([0.5, 1, 0.1, 0.01])
     warmed = ConstantWarmup(StepDecay(drops=(0.5,)), warmup=0.2, factor=0.25)
     assert [warmed(p) for p in (0.1, 0.3, 0.6)] == pytest.approx([0.25, 1, 0.1])
+
+
+def test_muon_orthogonalises_wide_kernels_and_leaves_the_rest_to_adam():
+    rng = np.random.default_rng(0)
+    shapes = dict.fromkeys(("conv/kernel", "body/kernel", "classifier/kernel"), (3, 3, 4, 16))
+    shapes |= {"box/kernel": (16, 4), "table": (16, 16)}
+    gradients = {path: rng.normal(size=shape).astype("f") for path, shape in shapes.items()}
+    method = Muon(adam_for=("body/*",))(1.0)
+    updates, _ = jax.jit(lambda g: method.update(g, method.init(g), g))(gradients)
+
+    left, _, right = np.linalg.svd(gradients["conv/kernel"].reshape(36, 16), full_matrices=False)
+    singular = left.T @ updates.pop("conv/kernel").reshape(36, 16) @ right.T / (-0.2 * 36**0.5)
+    np.testing.assert_allclose(singular, np.eye(16), atol=0.33)  # Newton-Schulz stops this close
+    for path, update in updates.items():
+        np.testing.assert_allclose(update / update.max(), -np.sign(gradients[path]), atol=1e-3)

@@ -17,9 +17,12 @@ class Toy(Detector):
 
     dropout: float = 0.1
 
+    def read(self, images):
+        return FeatureMap.of(images)
+
     @nn.compact
     def __call__(self, images, train=False):
-        x = FeatureMap.of(images).map(nn.Dense(8, use_bias=False, name="stem"))
+        x = self.read(images).map(nn.Dense(8, use_bias=False, name="stem"))
         pooled = BatchNorm(name="norm")(x).map(nn.tanh).masked.mean((1, 2))
         pooled = nn.Dropout(self.dropout, deterministic=not train)(pooled)
         return nn.tanh(nn.Dense(4, name="box")(pooled))[:, None] / 4 + jnp.array(
