@@ -1,13 +1,13 @@
 """How much sooner do DETR's descendants, and FCOS, converge than DETR on the built-in shapes?
 
 All train one tiny backbone from scratch, with one optimiser, on the same batches. As in the papers,
-DETR has a longer schedule. All are scored every 100 steps.
+DETR has a longer schedule.
 """
 
 from jaxdet import recipes
 from jaxdet.studies import over_seeds
 
-experiment = recipes.detr_tiny().override(steps=500, evaluations=5)
+experiment = recipes.detr_tiny().override(steps=400, evaluations=4)
 others = {
     "Deformable DETR": recipes.deformable_detr_tiny(),
     "DN-DETR": recipes.dn_detr_tiny(),
@@ -17,7 +17,7 @@ others = {
 }
 sweep = over_seeds(
     [
-        {"name": "DETR", "steps": 2500, "evaluations": 25},
+        {"name": "DETR", "steps": 2000, "evaluations": 10},
         *({"name": name, "model": recipe.model} for name, recipe in others.items()),
     ],
     seeds=3,

@@ -6,7 +6,7 @@ from operator import or_
 from jaxdet import models, recipes
 from jaxdet.studies import over_seeds
 
-experiment = recipes.deformable_detr_tiny().override(steps=500, evaluations=5)
+experiment = recipes.deformable_detr_tiny().override(steps=400, evaluations=4)
 dino = recipes.dino_tiny().model
 changes = [
     {"name": "Deformable DETR"},

@@ -62,10 +62,19 @@ def test_detr_fine_tunes_on_blood_cells(real_data, tmp_path):
         ("fcos", "bccd_voc/BCCD", 0.529),
         ("fcos", "chess_yolo", 0.753),
         ("deformable-detr", "bccd_voc/BCCD", 0.35),
+        ("dn-detr", "bccd_voc/BCCD", 0.3),
+        ("dino", "bccd_voc/BCCD", 0.45),
+        ("rt-detr", "bccd_voc/BCCD", 0.45),
     ],
 )
 def test_ten_minutes_from_an_imagenet_backbone(recipe, folder, least, real_data, tmp_path):
     command("train", recipe, "--data", real_data / folder, "--out", tmp_path, "minutes=10")
+    assert evaluate(tmp_path, real_data / folder)["AP"] >= least
+
+
+@pytest.mark.parametrize(("folder", "least"), [("bccd_voc/BCCD", 0.56), ("chess_yolo", 0.745)])
+def test_fast_in_a_fixed_number_of_steps(folder, least, real_data, tmp_path):
+    command("train", "fast", "--data", real_data / folder, "--out", tmp_path, "steps=1400")
     assert evaluate(tmp_path, real_data / folder)["AP"] >= least
 
 

@@ -67,3 +67,8 @@ def test_fast_adapts_to_the_objects_and_the_budget(records, compute, expected):
     plan = recipes.fast().override(compute=compute).adapted(records)
     assert (plan.image_size, plan.batch_size, plan.model.width, plan.echo) == expected
     assert ("backbone/*" in plan.optimizer.frozen) == (plan.echo > 1)
+
+
+def test_fast_does_not_freeze_a_random_backbone():
+    plan = recipes.fast().override(weights=None).adapted(images_of((480, 640), [44]))
+    assert (plan.optimizer.frozen, plan.optimizer.groups, plan.echo) == ((), (), 1)

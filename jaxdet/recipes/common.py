@@ -57,6 +57,8 @@ def on_frozen_backbone(model: Detector, learning_rate: float) -> Experiment:
 
 @part
 def thaw_if_affordable(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
+    if not experiment.weights:
+        return {"optimizer.frozen": (), "optimizer.groups": ()}
     is_affordable = (experiment.compute or 0) >= _COMPUTE_TO_THAW
     return {"optimizer.frozen": EARLY_LAYERS} if is_affordable else {}
 

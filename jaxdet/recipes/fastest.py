@@ -1,6 +1,7 @@
 """The recipe that gets the most out of a few minutes, and the rules by which it adapts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,13 @@ _COMPUTE_TO_WIDEN = 30.0
 def fast() -> Experiment:
     """The most AP in the least time on your own data. It adapts to the data and to the budget."""
     experiment = on_frozen_backbone(LightDense(), learning_rate=1.5e-2)
-    return experiment.override(
-        augment=(RandomFlip(), LargeScaleJitter(0.85, 1.15)),
+    rules = size_for_the_objects, batch_for_the_size, width_for_the_compute, validate_if_affordable
+    return replace(
+        experiment,
+        epochs=None,
         minutes=_COMPUTE,
-        evaluations=2,
-        rules=(size_for_the_objects, batch_for_the_size, width_for_the_compute, *experiment.rules),
+        augment=(RandomFlip(), LargeScaleJitter(0.85, 1.15)),
+        rules=(*rules, *experiment.rules),
     )
 
 
@@ -55,6 +58,11 @@ def batch_for_the_size(experiment: Experiment, records: Sequence[Record]) -> dic
 @part
 def width_for_the_compute(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
     return {"model.width": 128} if (experiment.compute or 0) >= _COMPUTE_TO_WIDEN else {}
+
+
+@part
+def validate_if_affordable(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
+    return {} if experiment.patience or _plenty(experiment) > 2 else {"evaluations": 2}
 
 
 def _plenty(experiment: Experiment) -> float:

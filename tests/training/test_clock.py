@@ -36,3 +36,13 @@ def test_a_timed_run_fills_its_budget_and_ends_its_schedule(pause, evaluations):
     assert 585 < seconds < 600
     assert done >= evaluations
     assert schedule[0] == 0 and schedule[-1] > 0.98 and schedule == sorted(schedule)
+
+
+def test_no_time_is_set_aside_to_compile_an_evaluation_again():
+    def steps_left(compiling):
+        clock = TimeClock(300, 2, 1, Position(50, 0.5, 150))
+        clock.set_time(150, 1)
+        clock.evaluated(180, compiling)
+        return next(n for n in range(1000) if clock.progress_before(50 + n) == 1)
+
+    assert (steps_left(0), steps_left(20)) == (85, 105)
