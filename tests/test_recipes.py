@@ -72,3 +72,11 @@ def test_fast_adapts_to_the_objects_and_the_budget(records, compute, expected):
 def test_fast_does_not_freeze_a_random_backbone():
     plan = recipes.fast().override(weights=None).adapted(images_of((480, 640), [44]))
     assert (plan.optimizer.frozen, plan.optimizer.groups, plan.echo) == ((), (), 1)
+
+
+@pytest.mark.parametrize(
+    ("images", "compute", "least"), [(300, 5, 0.7), (500, 5, 0.85), (500, 9, 0.7)]
+)
+def test_fast_jitters_more_where_it_repeats_its_images_more(images, compute, least):
+    plan = recipes.fast().override(compute=compute).adapted([*images_of((48, 64), [9])] * images)
+    assert plan.augment[-1].smallest == least

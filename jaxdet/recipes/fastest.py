@@ -18,12 +18,19 @@ _COMPUTE, _SIDE, _BATCH, _LARGEST_SIDE = 5.0, 320, 4, 416
 _SMALL_OBJECT = 22  # pixels
 _SIDE_LIMITS, _SIDE_STEP = (256, 1024), 32
 _COMPUTE_TO_WIDEN = 30.0
+_FEW_IMAGES = 400  # which that compute would see more than 20 times
 
 
 def fast() -> Experiment:
     """The most AP in the least time on your own data. It adapts to the data and to the budget."""
     experiment = on_frozen_backbone(LightDense(), learning_rate=1.5e-2)
-    rules = size_for_the_objects, batch_for_the_size, width_for_the_compute, validate_if_affordable
+    rules = (
+        size_for_the_objects,
+        batch_for_the_size,
+        width_for_the_compute,
+        jitter_for_few_images,
+        validate_if_affordable,
+    )
     return replace(
         experiment,
         epochs=None,
@@ -58,6 +65,16 @@ def batch_for_the_size(experiment: Experiment, records: Sequence[Record]) -> dic
 @part
 def width_for_the_compute(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
     return {"model.width": 128} if (experiment.compute or 0) >= _COMPUTE_TO_WIDEN else {}
+
+
+@part
+def jitter_for_few_images(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
+    is_few = len(records) < _FEW_IMAGES * _plenty(experiment)
+    return (
+        {"augment.scale_jitter.smallest": 0.7, "augment.scale_jitter.largest": 1.3}
+        if is_few
+        else {}
+    )
 
 
 @part
