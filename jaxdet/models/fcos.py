@@ -4,10 +4,8 @@ import flax.linen as nn
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxdet import ops
 from jaxdet.backbones import Backbone, Fpn, Neck, resnet50
 from jaxdet.config import part, require, require_positive
-from jaxdet.detector import Detector
 from jaxdet.layers.convolution import Conv
 from jaxdet.layers.features import FeatureMap, for_each_cell, join_levels
 from jaxdet.layers.norms import GroupNorm
@@ -15,10 +13,11 @@ from jaxdet.losses import DenseLoss, SetLoss
 from jaxdet.losses.scoring import as_needed
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, Nms, TopK
+from jaxdet.models.dense import DenseDetector
 from jaxdet.models.heads import NEAR_ZERO, RARE, Locations
 from jaxdet.precision import exact
 from jaxdet.remat import recomputable
-from jaxdet.structures import Detections, Images, Losses, Targets
+from jaxdet.structures import Images
 
 # Sides start a stride away. At the paper's 0, one can fall behind its ReLU for good.
 _INITIAL_BOX = np.array([1, 1, 1, 1, 0])
@@ -58,7 +57,7 @@ class FcosHead(nn.Module):
 
 
 @part
-class Fcos(Detector):
+class Fcos(DenseDetector):
     """Each location of a pyramid predicts a class, and its distance to the four sides of a box.
 
     The defaults are the paper's improved model. With a `SetLoss` as its criterion, only one
@@ -81,7 +80,6 @@ class Fcos(Detector):
 
     @nn.compact
     def __call__(self, images: Images) -> Predictions:
-        """Every location's prediction, as [1, batch, locations]. Its anchor is one stride wide."""
         levels = self.neck(self.backbone(images), self.width)
         raw = FcosHead(self.num_classes, self.depth, name="head")(levels)
         scales = self.param("level_scales", nn.initializers.ones, (len(levels),))
@@ -91,10 +89,3 @@ class Fcos(Detector):
         found = Locations.of(levels, self.within_cell).predictions(distances, raw.logits)
         found = found._replace(quality=raw.quality)
         return as_needed(found.layer(None), self.criterion.losses)
-
-    def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
-        return self.criterion(self(images), targets, images.sizes)
-
-    def detect(self, images: Images) -> Detections:
-        found = self(images).layer(0)
-        return self.decode(found._replace(boxes=found.boxes.clip(0, ops.extent(images.sizes))))

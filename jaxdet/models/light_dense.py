@@ -3,10 +3,8 @@
 import flax.linen as nn
 import jax.numpy as jnp
 
-from jaxdet import ops
 from jaxdet.backbones import Backbone, Neck, PathAggregation, resnet18
 from jaxdet.config import part, require_positive
-from jaxdet.detector import Detector
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.features import join_levels
 from jaxdet.layers.norms import LayerNorm
@@ -14,15 +12,16 @@ from jaxdet.losses import DenseLoss, OverlapLoss, QualityFocalLoss, SetLoss
 from jaxdet.losses.scoring import as_needed
 from jaxdet.matching import Predictions, TaskAligned
 from jaxdet.models.decoding import Decoder, VotingNms
+from jaxdet.models.dense import DenseDetector
 from jaxdet.models.heads import NEAR_ZERO, RARE, Locations
 from jaxdet.precision import exact
-from jaxdet.structures import Detections, Images, Losses, Targets
+from jaxdet.structures import Images
 
 _INITIAL_SIDE = 1.3  # whose sinh is 1.7 strides
 
 
 @part
-class LightDense(Detector):
+class LightDense(DenseDetector):
     """Each location of the neck predicts a class and a box, each through one hidden layer.
 
     A side is sinh(x) strides away. That reaches far, and also behind the location, which an object
@@ -43,7 +42,6 @@ class LightDense(Detector):
 
     @nn.compact
     def __call__(self, images: Images) -> Predictions:
-        """Every location's prediction, as [1, batch, locations]."""
         levels = self.neck(self.backbone(images), self.width)
         cells = join_levels([x.values for x in levels])
         for_classes, for_boxes = (
@@ -55,10 +53,3 @@ class LightDense(Detector):
             raw = Linear(4, NEAR_ZERO, _INITIAL_SIDE, name="box")(for_boxes)
         found = Locations.of(levels).predictions(jnp.sinh(raw), logits)
         return as_needed(found.layer(None), self.criterion.losses)
-
-    def loss(self, images: Images, targets: Targets, train: bool) -> Losses:
-        return self.criterion(self(images), targets, images.sizes)
-
-    def detect(self, images: Images) -> Detections:
-        found = self(images).layer(0)
-        return self.decode(found._replace(boxes=found.boxes.clip(0, ops.extent(images.sizes))))
