@@ -4,23 +4,46 @@ import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxdet.api import load, train
-    from jaxdet.errors import UserError
+    from jaxdet.api.analysing import analyze
+    from jaxdet.api.exporting import export
+    from jaxdet.api.loading import load
+    from jaxdet.api.profiling import profile
+    from jaxdet.api.training import train
+    from jaxdet.errors import UnreadableImagesError, UserError
     from jaxdet.evaluation import score
+    from jaxdet.inference import Tiling
     from jaxdet.studies.reports import compare
     from jaxdet.studies.sweeps import sweep
     from jaxdet.training import Experiment
 
-__all__ = ["Experiment", "UserError", "compare", "load", "score", "sweep", "train"]
+__all__ = [
+    "Experiment",
+    "Tiling",
+    "UnreadableImagesError",
+    "UserError",
+    "analyze",
+    "compare",
+    "export",
+    "load",
+    "profile",
+    "score",
+    "sweep",
+    "train",
+]
 
 _HOMES = {
     "Experiment": "training",
+    "Tiling": "inference",
+    "UnreadableImagesError": "errors",
     "UserError": "errors",
+    "analyze": "api.analysing",
     "compare": "studies.reports",
-    "load": "api",
+    "export": "api.exporting",
+    "load": "api.loading",
+    "profile": "api.profiling",
     "score": "evaluation",
     "sweep": "studies.sweeps",
-    "train": "api",
+    "train": "api.training",
 }
 
 

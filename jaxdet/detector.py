@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import flax.linen as nn
 
-from jaxdet.structures import Detections, Images, Losses, Targets
+from jaxdet.structures import Detections, Explanation, Images, Losses, Targets
 
 
 class Detector(nn.Module, ABC, kw_only=True):
@@ -23,3 +23,7 @@ class Detector(nn.Module, ABC, kw_only=True):
     @abstractmethod
     def detect(self, images: Images) -> Detections:
         """Each image's detections, which must not depend on the rest of the batch."""
+
+    def explain(self, images: Images) -> Explanation | None:
+        """What each query finds and where it looks, if there are queries. `GLANCES` is mutable."""
+        return None

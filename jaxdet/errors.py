@@ -1,11 +1,20 @@
 """Errors that a user can act on."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 
 class UserError(ValueError):
     """Bad input. The message names the file, the place and the remedy; commands exit with 2."""
+
+
+class UnreadableImagesError(UserError):
+    """`predictions` has one for every image all the same. Those of the bad ones have an `error`."""
+
+    def __init__(self, message: str, predictions: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.predictions = predictions
 
 
 class DivergenceError(RuntimeError):

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 from jaxtyping import Array
 
+from jaxdet import portable
 from jaxdet.config import require
 
 AUTO, FULL, HALF = "auto", "float32", "bfloat16"
@@ -26,8 +27,11 @@ def lowered(x: Array) -> Array:
 
 @contextmanager
 def exact() -> Iterator[None]:
-    """Float32 products within a bfloat16 model. A TPU has to be told so twice."""
-    if products_in.value == FULL:
+    """Float32 products within a bfloat16 model. A TPU has to be told so twice.
+
+    An export reads the same mark, to keep these products from int8.
+    """
+    if products_in.value == FULL and not portable.plain.value:
         yield
         return
     with products_in(FULL), jax.default_matmul_precision("highest"):

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 Variables = dict[str, Any]
 # In a training step, a layer may update the first collection. The second repeats its frozen params.
 STATISTICS, FROZEN = "batch_stats", "frozen"
+# Where attention notes its `Glance`, if the collection is mutable.
+GLANCES = "intermediates"
 
 # The lowest score of a detection that is shown, unless the user asks otherwise.
 DEFAULT_THRESHOLD = 0.5
@@ -38,6 +40,23 @@ class Detections(NamedTuple):
     scores: Float[Array, "batch detections"]
     labels: Int[Array, "batch detections"]
     valid: Bool[Array, "batch detections"]
+
+
+class Glance(NamedTuple):
+    """Where queries looked, as x and y in fractions of the unpadded image, and how much.
+
+    Places that all queries share are the centres of a grid's cells.
+    """
+
+    places: Float[Array, "batch queries_or_1 places 2"]
+    weights: Float[Array, "batch queries places"]
+
+
+class Explanation(NamedTuple):
+    """Each query's likeliest detection, and its glance in the last layer."""
+
+    detections: Detections
+    glance: Glance
 
 
 class Term(NamedTuple):

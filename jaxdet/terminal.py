@@ -1,7 +1,12 @@
 """Notes and progress for people. They go to stderr, which leaves stdout to results."""
 
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
 from rich import progress
 from rich.console import Console
+
+T = TypeVar("T")
 
 # Markup is off because class and file names are users' text.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -15,6 +20,15 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def points(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def tracked(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+    with progress_bar() as bar:
+        yield from bar.track(items, total, description=description)
 
 
 def progress_bar() -> progress.Progress:

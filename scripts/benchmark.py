@@ -3,8 +3,8 @@
 usage: python scripts/benchmark.py [--only PART] [--seed N]
 
 All but the matchers, the loop and the sweep need the `peers` extra. Both sides share the cores
-and the allocator, and take turns. Compilation is reported apart. The sweep and the annotations time
-whole processes. Run it on a quiet machine.
+and the allocator, and take turns. Compilation is reported apart. The sweep, the annotations and the
+scoring time whole processes. Run it on a quiet machine.
 """
 
 import argparse
@@ -21,7 +21,10 @@ from benchmarks.common import cpu_info
 
 from jaxdet import runtime
 
-PARTS = ("matchers", "attention", "nms", "step", "loop", "sweep", "annotations", "loader")
+PARTS = (
+    *("matchers", "attention", "nms", "step", "loop", "sweep"),
+    *("annotations", "loader", "scoring", "predict"),
+)
 LIBRARIES = ("jaxdet", "jax", "scipy", "optax", "torch", "torchvision", "transformers")
 
 

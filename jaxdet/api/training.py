@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxdet import config, hosts, parallel, runtime, weights
 from jaxdet.api.experiments import ExperimentLike, load_experiment
-from jaxdet.api.loading import starting_weights
+from jaxdet.api.trained import starting_weights
 from jaxdet.config import Structure, require
 from jaxdet.data import Category, open_dataset
 from jaxdet.detector import Detector

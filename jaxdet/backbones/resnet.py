@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
+import jax.numpy as jnp
 
+from jaxdet import portable
 from jaxdet.backbones.base import Backbone
 from jaxdet.config import optional, part
 from jaxdet.layers.convolution import Activation, ConvNorm
@@ -63,7 +65,7 @@ class ResNet(Backbone):
     def __call__(self, images: Images) -> list[FeatureMap]:
         conv = partial(_conv, self.norm or FrozenBatchNorm(parent=None))
         x = self.enter(images, conv)
-        x = x.with_values(nn.max_pool(x.masked, (3, 3), (2, 2), ((1, 1), (1, 1))), stride=2)
+        x = _pooled(x)
         stages = []
         for stage, (depth, width) in enumerate(zip(self.depths, self.widths, strict=True), 1):
             for index in range(depth):
@@ -111,6 +113,14 @@ class ResNetD(ResNet):
     @nn.nowrap
     def first_block(self) -> type[Block]:
         return PoolingBlock
+
+
+def _pooled(x: FeatureMap) -> FeatureMap:
+    """After a ReLU, so a border of zeros wins no window."""
+    pool = partial(nn.max_pool, window_shape=(3, 3), strides=(2, 2))
+    if portable.plain.value:  # the ONNX converter drops a pool's explicit padding
+        return x.with_values(pool(jnp.pad(x.masked, ((0, 0), (1, 1), (1, 1), (0, 0)))), stride=2)
+    return x.with_values(pool(x.masked, padding=((1, 1), (1, 1))), stride=2)
 
 
 def _conv(

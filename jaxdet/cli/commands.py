@@ -2,16 +2,16 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import jaxdet
-from jaxdet.cli import printing
+from jaxdet.cli import printing, using
+from jaxdet.cli.options import DATA_HELP, AsJson, Data, Overrides
 from jaxdet.config import parse_overrides, require
 from jaxdet.errors import UserError
-from jaxdet.structures import DEFAULT_THRESHOLD
 from jaxdet.terminal import note
 
 app = typer.Typer(
@@ -22,29 +22,13 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-_DATA_HELP = "A COCO, VOC, YOLO, CSV, KITTI or CVAT dataset, tfds:NAME, or 'shapes'."
-Model = Annotated[str, Argument(help="A run folder, or a hub id or folder of a published model.")]
-Data = Annotated[str, Argument(help=_DATA_HELP)]
-Overrides = Annotated[list[str] | None, Argument(help="Settings, as dotted.key=value.")]
-SplitName = Annotated[str | None, Option(help="Default: val, else test, else the only one.")]
-AsJson = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
-ExperimentFile = Annotated[Path | None, Option(help="The file that defines a run's custom parts.")]
-Changes = Annotated[
-    list[str] | None,
-    Option(
-        "--set",
-        metavar="KEY=VALUE",
-        help="Change model.decode, image_size, short_side or precision.",
-    ),
-]
-
 
 @app.command()
 def train(
     context: typer.Context,
     experiment: Annotated[str, Argument(help="A Python file or a recipe's name.")],
     overrides: Overrides = None,
-    data: Annotated[str | None, Option(help=_DATA_HELP)] = None,
+    data: Annotated[str | None, Option(help=DATA_HELP)] = None,
     out: Annotated[Path | None, Option(help="The run folder. Default: runs/EXPERIMENT.")] = None,
 ) -> None:
     """Train an experiment, or resume it."""
@@ -64,7 +48,7 @@ def train(
 def sweep(
     experiment: Annotated[str, Argument(help="A Python file with `experiment` and `sweep`.")],
     overrides: Overrides = None,
-    data: Annotated[str | None, Option(help=_DATA_HELP)] = None,
+    data: Annotated[str | None, Option(help=DATA_HELP)] = None,
     out: Annotated[Path | None, Option(help="The folder. Default: sweeps/EXPERIMENT.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Only check and list the trials.")] = False,
 ) -> None:
@@ -105,55 +89,15 @@ def compare(
     printing.print_report(jaxdet.compare(folders, out, baseline=baseline, reach=reach or ()), out)
 
 
-@app.command()
-def evaluate(
-    model: Model,
-    data: Annotated[str, Option(help=_DATA_HELP)],
-    split: SplitName = None,
-    experiment: ExperimentFile = None,
-    changes: Changes = None,
-    as_json: AsJson = False,
-) -> None:
-    """Score a model on a dataset by the COCO protocol."""
-    from jaxdet.data import open_dataset
-
-    dataset = open_dataset(data)
-    predictor = jaxdet.load(model, experiment, parse_overrides(changes or []))
-    printing.print_scores(predictor.evaluate(dataset, split), as_json)
-
-
-@app.command()
-def predict(
-    model: Model,
-    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
-    out: Annotated[Path | None, Option(help="Write the detections to this JSON file.")] = None,
-    threshold: Annotated[float, Option(help="The lowest score to keep.")] = DEFAULT_THRESHOLD,
-    draw: Annotated[Path | None, Option(help="Save pictures with boxes in this folder.")] = None,
-    experiment: ExperimentFile = None,
-    changes: Changes = None,
-) -> None:
-    """Detect objects in images."""
-    from jaxdet.inference.outputs import Outputs
-
-    outputs = Outputs(images, out, draw)
-    predictor = jaxdet.load(model, experiment, parse_overrides(changes or []))
-    predictions = predictor.predict(outputs.files, threshold)
-    outputs.write(predictions)
-    if out is None:
-        printing.print_predictions(outputs.names, predictions)
-    note(f"{sum(map(len, predictions))} detections in {len(predictions)} images.")
-
-
-@app.command()
-def score(
-    truth: Data,
-    results: Annotated[Path, Argument(help="COCO results, or the JSON of 'jaxdet predict'.")],
-    protocol: Annotated[Literal["coco"], Option(case_sensitive=False)] = "coco",
-    split: SplitName = None,
-    as_json: AsJson = False,
-) -> None:
-    """Score a file of detections."""
-    printing.print_scores(jaxdet.score(truth, results, split), as_json)
+for command in (
+    using.evaluate,
+    using.predict,
+    using.score,
+    using.analyze,
+    using.profile,
+    using.export,
+):
+    app.command()(command)
 
 
 @app.command()

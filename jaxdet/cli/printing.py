@@ -12,10 +12,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from jaxdet.terminal import printable
+from jaxdet.terminal import points, printable
 
 if TYPE_CHECKING:
+    from jaxdet.analysis import Findings
     from jaxdet.evaluation import Prediction, Scores
+    from jaxdet.inference.profiling import Profile
     from jaxdet.studies.reports import Report
     from jaxdet.studies.sweeps import Outcome
     from jaxdet.training import Run
@@ -36,10 +38,10 @@ def print_scores(scores: Scores, as_json: bool) -> None:
     if as_json:
         print(json.dumps(scores.to_json()))
         return
-    defined = [(name, _points(ap)) for name, ap in scores.per_class.items() if ap is not None]
+    defined = [(name, points(ap)) for name, ap in scores.per_class.items() if ap is not None]
     print_table(("class", "AP"), defined)
-    print(f"COCO protocol, {scores.images} images")
-    print_table(list(scores.figures), [[_points(value) for value in scores.figures.values()]])
+    print(scores.method)
+    print_table(list(scores.figures), [[points(value) for value in scores.figures.values()]])
 
 
 def print_survey(survey: dict[str, Any], as_json: bool) -> None:
@@ -88,16 +90,82 @@ def _slashed(values: dict[str, float] | None) -> str:
     return " / ".join(f"{value:.10g}" for value in values.values()) if values else "-"
 
 
-def print_predictions(names: Sequence[str], predictions: Sequence[Prediction]) -> None:
-    for name, prediction in zip(names, predictions, strict=True):
-        for found in prediction.to_json(name):
-            xywh = " ".join(f"{value:.0f}" for value in found["bbox"])
-            print(f"{name}\t{found['category']}\t{found['score']:.2f}\t{xywh}")
+def print_prediction(name: str, prediction: Prediction) -> None:
+    for found in prediction.to_json(name):
+        xywh = " ".join(f"{value:.0f}" for value in found["bbox"])
+        print(
+            printable(name), printable(found["category"]), f"{found['score']:.2f}", xywh, sep="\t"
+        )
+
+
+def print_findings(findings: Findings, page: Path, as_json: bool) -> None:
+    from jaxdet.analysis import advice
+
+    if as_json:
+        print(json.dumps(findings.to_json()))
+        return
+    print(f"AP {points(findings.scores['AP'])}. {findings.scores.method}.")
+    for each in advice.what_to_fix(findings):
+        print(
+            printable(f"- {each.fault} ({points(each.lost)} points {each.unit}). {each.evidence}")
+        )
+    print(advice.which_threshold(findings), f"See {page}.", sep="\n")
+
+
+def print_profiles(profiles: Sequence[Profile]) -> None:
+    def megabytes(count: int | None) -> str:
+        return "-" if count is None else f"{count / 1e6:.1f}"
+
+    figures = ("AP", "AP75") if profiles[0].scores else ()
+    print_table(
+        ("model", "size", "canvas", *figures, "parameters", "stored MB", "GFLOPs"),
+        (
+            (
+                each.name,
+                each.image_size,
+                "{1}x{0}".format(*each.canvas),
+                *(points(each.scores[figure]) for figure in figures if each.scores),
+                f"{each.parameters:,}",
+                megabytes(each.weight_bytes),
+                f"{each.flops / 1e9:.3g}",
+            )
+            for each in profiles
+        ),
+    )
+    stages = "reading", "preprocessing", "network", "postprocessing", "total"
+    print_table(
+        (
+            "model",
+            "size",
+            "batch",
+            "read",
+            "pre",
+            "network",
+            "post",
+            "total",
+            "work MB",
+            "compile s",
+        ),
+        (
+            (
+                each.name,
+                each.image_size,
+                latency.batch_size,
+                *(f"{getattr(latency, stage):.1f}" for stage in stages),
+                megabytes(latency.working_bytes),
+                f"{latency.compile_seconds:.1f}",
+            )
+            for each in profiles
+            for latency in each.latencies
+        ),
+    )
+    method = f" {profiles[0].scores.method}." if profiles[0].scores else ""
+    print(f"Stages are in milliseconds an image.{method}")
 
 
 def print_run(run: Run) -> None:
     best = max(reversed(run.validations()), key=lambda line: line["AP"] or 0)
-    print(f"Best: AP {_points(best['AP'])}, AP50 {_points(best['AP50'])} at step {best['step']}.")
+    print(f"Best: AP {points(best['AP'])}, AP50 {points(best['AP50'])} at step {best['step']}.")
     print(f"See {run.path / 'curves.png'} and {run.path / 'detections.png'}.")
 
 
@@ -117,7 +185,3 @@ def print_report(report: Report, out: Path) -> None:
         header, *rows = table.as_text()
         print_table(header, rows)
     print(*map(printable, report.notes), f"See {out / PAGE}. Intervals are at 95%.", sep="\n")
-
-
-def _points(fraction: float | None) -> str:
-    return "-" if fraction is None else f"{100 * fraction:.1f}"

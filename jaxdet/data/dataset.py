@@ -38,6 +38,14 @@ class Columns(NamedTuple):
     clipped: Bool[np.ndarray, " objects"]
 
 
+class Federation(NamedTuple):
+    """LVIS's labels: by image id, the classes known to be absent, and those not all annotated."""
+
+    absent: Mapping[int | str, list[int]]
+    incomplete: Mapping[int | str, list[int]]
+    frequencies: Mapping[int, str]
+
+
 @dataclass(frozen=True)
 class Split:
     """`label_of_id` reads this split's own category ids, which may differ from another's."""
@@ -45,6 +53,8 @@ class Split:
     records: Sequence[Record]
     label_of_id: Mapping[int | str, int]
     is_drawn: bool = False  # the images follow from the annotations
+    includes_last_pixel: bool = False  # the files count pixels as VOC does, and the boxes show it
+    federation: Federation | None = None
 
     def column(self, name: str) -> np.ndarray:
         """One of the records' arrays, joined."""
@@ -73,6 +83,11 @@ class Split:
         """Finds missing, foreign and wrongly sized images before any time goes into them."""
         for record in self.records:
             record.verify()
+
+    def spread(self, count: int) -> "Split":
+        """At most `count` images, from all over the split."""
+        places = np.linspace(0, len(self.records), min(count, len(self.records)), endpoint=False)
+        return replace(self, records=[self.records[int(place)] for place in places])
 
     def summary(self) -> str:
         counts = self.counts()

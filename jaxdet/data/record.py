@@ -81,6 +81,7 @@ class Annotation(NamedTuple):
     box: Sequence[float]
     label: int
     difficult: bool = False
+    crowd: bool = False
 
 
 class Listed(NamedTuple):
@@ -110,7 +111,7 @@ class Objects(NamedTuple):
             np.array([each.box for each in found], np.float64).reshape(-1, 4),
             np.array([each.label for each in found], np.int32),
             np.zeros(len(found)),
-            np.zeros(len(found), bool),
+            np.array([each.crowd for each in found], bool),
             np.array([each.difficult for each in found], bool),
         )
 

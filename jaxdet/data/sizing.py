@@ -45,6 +45,12 @@ class Sizing:
         height, width = (min(length for length in lengths if length >= side) for side in resized)
         return height, width
 
+    def canvases(self) -> list[Size]:
+        """All that an image can land on."""
+        long = 4 * self.long_side
+        wide = {self.canvas(self.resized((short, long))) for short in range(1, long + 1)}
+        return sorted(wide | {(width, height) for height, width in wide})
+
     def __call__(self, image: Image.Image) -> Image.Image:
         return resize(image, self.resized((image.height, image.width)))
 

@@ -1,7 +1,8 @@
 """Scoring detections against a dataset's truth."""
 
-from jaxdet.evaluation.coco import Scores, score_coco
-from jaxdet.evaluation.prediction import Prediction
-from jaxdet.evaluation.results import score
+from jaxdet.evaluation.prediction import Prediction, Predictions
+from jaxdet.evaluation.protocols import Protocol, score
+from jaxdet.evaluation.results import Results
+from jaxdet.evaluation.scores import Scores
 
-__all__ = ["Prediction", "Scores", "score", "score_coco"]
+__all__ = ["Prediction", "Predictions", "Protocol", "Results", "Scores", "score"]

@@ -1,91 +1,111 @@
-"""The COCO box protocol, computed by hotcoco."""
+"""The COCO, LVIS and Open Images box protocols, computed by hotcoco."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import hotcoco
 import numpy as np
+from jaxtyping import Float, Int
 
-from jaxdet.data import Category, Record
-from jaxdet.errors import UserError
-from jaxdet.evaluation.classes import join_classes
-from jaxdet.evaluation.prediction import Prediction, xywh
+from jaxdet.data import Split
+from jaxdet.evaluation.prediction import xywh
+from jaxdet.evaluation.results import Results
 
-FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl", "AR1", "AR10", "AR100", "ARs", "ARm", "ARl")
+SMALL_SIDE = 32
 # Truth outside every size range is neither required nor held against a detection that finds it.
 _IGNORED_AREA = 1e12
 
-
-@dataclass(frozen=True)
-class Scores:
-    """Figures from 0 to 1. None means undefined: there was no truth of that size or class."""
-
-    figures: dict[str, float | None]
-    per_class: dict[str, float | None]
-    images: int
-
-    def __getitem__(self, figure: str) -> float | None:
-        return self.figures[figure]
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "protocol": "coco",
-            **self.figures,
-            "per_class": self.per_class,
-            "images": self.images,
-        }
+Figures = dict[str, float | None]
 
 
-def score_coco(
-    records: Sequence[Record], classes: Sequence[Category], predictions: Sequence[Prediction]
-) -> Scores:
-    """Scores one prediction for each record. Classes are joined by name."""
-    if not records:
-        raise UserError("The split has no images to score. Choose another with --split.")
-    label_of = join_classes(predictions[0].classes, classes)
-    # Equal scores are ranked by image id, as pycocotools ranks them.
-    order = sorted(
-        range(len(records)), key=lambda i: (isinstance(records[i].id, str), records[i].id)
-    )
-    truth = _truth([records[i] for i in order], len(classes))
-    rows = np.vstack([_rows(image, predictions[i], label_of) for image, i in enumerate(order)])
-    evaluation = hotcoco.COCOeval(truth, truth.load_res(rows), "bbox")
+def measure(
+    name: str, split: Split, classes: int, results: Results, iou: float | None, limit: int | None
+) -> tuple[Figures, list[float | None]]:
+    """The protocol's figures, and each class's AP."""
+    figures, by_size = summarised(evaluated(name, split, classes, results, iou, limit))
+    if name == "openimages":
+        figures |= {f"AP{100 * (iou or 0):g}": figures["AP"]}
+    return figures, list(map(defined, by_size[:, 0]))
+
+
+def evaluated(
+    name: str, split: Split, classes: int, results: Results, iou: float | None, limit: int | None
+) -> hotcoco.COCOeval:
+    """Objects and detections get their places, from 1, as their ids."""
+    assert limit
+    ranks = _ranks(split)
+    truth = _truth(name, split, classes, ranks)
+    found = truth.load_res(np.column_stack([ranks[results.image], *results[1:]]))
+    if name == "lvis":
+        found = found.cap_detections_per_image(limit)
+    evaluation = hotcoco.COCOeval(truth, found, "bbox", name == "lvis", name == "openimages")
+    fewer = [count for count in (1, 10) if count < limit and name == "coco"]
+    evaluation.params.max_dets = [*fewer, limit]
+    if iou:
+        evaluation.params.iou_thrs = [iou]
     evaluation.evaluate()
+    return evaluation
+
+
+def summarised(evaluation: hotcoco.COCOeval) -> tuple[Figures, Float[np.ndarray, "classes sizes"]]:
+    """Also each class's AP on all objects and then by size, or -1."""
     evaluation.accumulate()
     evaluation.summary_lines()
-    assert evaluation.eval is not None
-    # [IoU threshold, recall, class, size range, detection limit]
-    per_class = evaluation.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))
-    return Scores(
-        figures=dict(zip(FIGURES, map(_defined, evaluation.stats), strict=True)),
-        per_class={c.name: _defined(ap) for c, ap in zip(classes, per_class, strict=True)},
-        images=len(records),
-    )
+    arrays = evaluation.eval
+    assert arrays is not None
+    # Both end in [class, size range, detection limit].
+    precision, recall = arrays["precision"], arrays["recall"]
+    figures = {
+        key: defined(value)
+        for key, value in zip(evaluation.metric_keys(), evaluation.stats, strict=True)
+        if key.startswith("AP")
+    }
+    if recall.shape[2] > 1:  # hotcoco's own recalls are named and chosen for the usual limits
+        limits = evaluation.params.max_dets
+        figures |= {f"AR{n}": _mean(recall[:, :, 0, i]) for i, n in enumerate(limits)}
+        figures |= {f"AR{size}": _mean(recall[:, :, i, -1]) for i, size in enumerate("sml", 1)}
+    return figures, precision[..., -1].mean(axis=(0, 1))
 
 
-def _truth(records: Sequence[Record], classes: int) -> hotcoco.COCO:
-    boxes = xywh(np.vstack([record.boxes for record in records]))
-    labels, areas, crowd, difficult = (
-        np.concatenate([getattr(record, column) for record in records])
-        for column in ("labels", "areas", "crowd", "difficult")
-    )
-    return hotcoco.COCO.from_arrays(
-        images=[{"id": i, "height": r.size[0], "width": r.size[1]} for i, r in enumerate(records)],
-        categories=[{"id": label, "name": str(label)} for label in range(classes)],
-        image_ids=np.repeat(np.arange(len(records)), [len(record.boxes) for record in records]),
-        category_ids=labels,
-        boxes=boxes,
-        area=np.where(difficult | (boxes[:, 2:] < 0).any(axis=1), _IGNORED_AREA, areas),
-        iscrowd=crowd,
-    )
+def _mean(values: np.ndarray) -> float | None:
+    return float(values[values >= 0].mean()) if (values >= 0).any() else None
 
 
-def _rows(image: int, prediction: Prediction, label_of: np.ndarray) -> np.ndarray:
-    labels = label_of[prediction.labels]
-    columns = [np.full(len(labels), image), xywh(prediction.boxes), prediction.scores, labels]
-    return np.column_stack(columns).astype(np.float64)[labels >= 0]
-
-
-def _defined(value: float) -> float | None:
+def defined(value: float) -> float | None:
     return float(value) if value >= 0 else None
+
+
+def _ranks(split: Split) -> Int[np.ndarray, " images"]:
+    """Equal scores are ranked by image id, as pycocotools ranks them."""
+    keys = [(isinstance(record.id, str), record.id) for record in split.records]
+    return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def _truth(name: str, split: Split, classes: int, ranks: np.ndarray) -> hotcoco.COCO:
+    boxes, crowd = xywh(split.column("boxes")), split.column("crowd")
+    images: list[dict[str, Any]] = [
+        {"id": rank, "height": record.size[0], "width": record.size[1]}
+        for rank, record in zip(ranks.tolist(), split.records, strict=True)
+    ]
+    categories: list[dict[str, Any]] = [{"id": i, "name": str(i)} for i in range(classes)]
+    if name == "lvis" and (federation := split.federation):
+        for image, record in zip(images, split.records, strict=True):
+            image["neg_category_ids"] = federation.absent[record.id]
+            image["not_exhaustive_category_ids"] = federation.incomplete[record.id]
+        for label, frequency in federation.frequencies.items():
+            categories[label]["frequency"] = frequency
+    is_ignored = split.column("difficult") | (boxes[:, 2:] < 0).any(axis=1)
+    truth = hotcoco.COCO.from_arrays(
+        images=images,
+        categories=categories,
+        image_ids=ranks[split.columns.image],
+        category_ids=split.columns.labels,
+        boxes=boxes,
+        area=np.where(is_ignored, _IGNORED_AREA, split.column("areas")),
+        iscrowd=crowd & (name != "openimages"),
+    )
+    if name == "openimages":
+        groups = [
+            {"id": index + 1, "is_group_of": True} for index in np.flatnonzero(crowd).tolist()
+        ]
+        truth.update_anns(groups, create=True)
+    return truth

@@ -1,113 +1,152 @@
-"""A detector with its weights, class names and preprocessing."""
+"""A detector with its class names and preprocessing, whatever runs it."""
 
-import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
-from typing import Any
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
-from flax import errors
+import numpy as np
 from PIL import Image
 
-from jaxdet import parallel, precision
-from jaxdet.data import Category, DataLike, Record, Sizing, open_dataset
+from jaxdet.config import require
+from jaxdet.data import Category, DataLike, Dataset, Record, Sizing, Split, open_dataset
 from jaxdet.data.batching import to_images
-from jaxdet.data.images import ImageLike, read_image
-from jaxdet.data.paths import image_files
-from jaxdet.detector import Detector
-from jaxdet.errors import UserError, some_of
-from jaxdet.evaluation import Prediction, Scores, score_coco
+from jaxdet.data.images import ImageLike
+from jaxdet.data.sizing import Size
+from jaxdet.errors import UnreadableImagesError, UserError, some_of
+from jaxdet.evaluation import Prediction, Predictions, Protocol, Results, Scores
 from jaxdet.evaluation.classes import unknown_classes
-from jaxdet.inference.streaming import map_rows, to_prediction
-from jaxdet.structures import DEFAULT_THRESHOLD, Images, Variables
-from jaxdet.terminal import note, progress_bar
+from jaxdet.inference.seams import merge
+from jaxdet.inference.tiling import Tiling
+from jaxdet.inference.views import Plan, each_image, planned, to_prediction
+from jaxdet.structures import DEFAULT_THRESHOLD, Detections, Explanation, Images
+from jaxdet.terminal import note, tracked
+
+ImagesLike = ImageLike | Iterable[ImageLike]
 
 
-class Predictor:
+class Stages(NamedTuple):
+    """Detection for batches of one shape, compiled, in two calls that wait for their results."""
+
+    network: Callable[[Images], Any]
+    decode: Callable[[Any], Detections]
+    working_bytes: int | None
+
+
+class Predictor(ABC):
     def __init__(
-        self,
-        model: Detector,
-        variables: Variables,
-        classes: tuple[Category, ...],
-        sizing: Sizing,
-        trained_on: str | None = None,
-        products: str = precision.FULL,
+        self, classes: tuple[Category, ...], sizing: Sizing, trained_on: str | None
     ) -> None:
         """`trained_on` is the fingerprint of the dataset that the weights were fitted to."""
-        self.model, self.variables, self.classes, self.sizing = model, variables, classes, sizing
-        self._trained_on = trained_on
-        self._devices = parallel.Devices.all()
+        self.classes, self.sizing, self.trained_on = classes, sizing, trained_on
 
-        def detect(weights: Variables, images: Images) -> Any:
-            with precision.products_in(precision.resolve(products, self._devices.members[0])):
-                return model.apply(weights, images, method="detect")
+    @abstractmethod
+    def detect(self, rows: Iterable[Images]) -> Iterator[Detections]:
+        """For prepared images, one by one and in order."""
 
-        self._detect = partial(self._devices.map(detect), self._devices.replicate(variables))
+    @abstractmethod
+    def stages(self, batch: Images) -> Stages: ...
+
+    @abstractmethod
+    def cost(self, canvas: Size) -> dict[str, int]:
+        """`parameters`, `weight_bytes`, and `flops` for one image."""
+
+    def explain(self, rows: Iterable[Images]) -> Iterator[Explanation]:
+        """As `detect`, for each query. Gives nothing if the model has none."""
+        return iter(())
+
+    def canvas(self, resized: Size) -> Size:
+        return self.sizing.canvas(resized)
+
+    def prepare(self, image: Image.Image) -> Images:
+        resized = self.sizing(image)
+        return to_images(resized, self.canvas((resized.height, resized.width)))
 
     def predict(
-        self, images: ImageLike | Iterable[ImageLike], threshold: float = DEFAULT_THRESHOLD
-    ) -> list[Prediction]:
-        """One prediction an image, in order. Takes files, folders, RGB arrays and PIL images."""
-        if not 0 <= threshold <= 1:
-            raise UserError(f"The threshold is a score from 0 to 1, not {threshold}.")
-        sources = list(_each_image(images))
-        found = self._run(map(read_image, sources), len(sources))
-        return [prediction.select(prediction.scores >= threshold) for prediction in found]
+        self, images: ImagesLike, threshold: float = DEFAULT_THRESHOLD, tiling: Tiling | None = None
+    ) -> Predictions:
+        """One prediction an image, in order. Takes files, folders, RGB arrays and PIL images.
 
-    def evaluate(self, data: DataLike, split: str | None = None) -> Scores:
-        """COCO's figures on a split: by default `val`, else `test`, else the only one."""
-        dataset = open_dataset(data)
-        if dataset.fingerprint == self._trained_on:
-            dataset = dataset.for_training()  # holds out the images that training held out
+        If files cannot be read, it finishes the rest, and raises an error that holds them all.
+        """
+        sources = list(each_image(images))
+        stream = self.stream(sources, threshold, tiling)
+        found = Predictions(tracked(stream, len(sources), "Detecting"))
+        if errors := [prediction.error for prediction in found if prediction.error]:
+            raise UnreadableImagesError(
+                f"{some_of(errors, 3)}\nThis error's `predictions` has the results of the other "
+                f"{len(found) - len(errors)} images.",
+                found,
+            )
+        return found
+
+    def stream(
+        self, images: ImagesLike, threshold: float = DEFAULT_THRESHOLD, tiling: Tiling | None = None
+    ) -> Iterator[Prediction]:
+        """As `predict`, holding only a few batches. A bad file's prediction has an `error`."""
+        require(0 <= threshold <= 1, f"The threshold is a score from 0 to 1, not {threshold}.")
+        everything = self._run(each_image(images), tiling)
+        return (found.select(found.scores >= threshold) for found in everything)
+
+    def evaluate(
+        self,
+        data: DataLike,
+        split: str | None = None,
+        *,
+        protocol: str = "coco",
+        iou: float | None = None,
+        max_detections: int | None = None,
+        tiling: Tiling | None = None,
+    ) -> Scores:
+        """A protocol's figures on a split: by default `val`, else `test`, else the only one."""
+        rules, dataset = Protocol(protocol, iou, max_detections), self.open(data)
         chosen = dataset.split(split)
+        rules.check(chosen)
+        return rules.score(chosen, dataset.classes, self.results(chosen, dataset.classes, tiling))
+
+    def open(self, data: DataLike) -> Dataset:
+        """Holds out the images that training held out, and checks the classes."""
+        dataset = open_dataset(data)
         if unknown := unknown_classes(dataset.classes, self.classes, dataset.source, "the model"):
             note(f"The model does not know {some_of(unknown)}. Any such objects count as missed.")
-        chosen.verify()
-        records = chosen.records
-        return score_coco(
-            records, dataset.classes, self._run(map(Record.image, records), len(records))
-        )
+        return dataset.for_training() if dataset.fingerprint == self.trained_on else dataset
 
-    def _run(self, images: Iterable[Image.Image], count: int) -> list[Prediction]:
-        sizes = []
+    def results(
+        self, split: Split, classes: tuple[Category, ...], tiling: Tiling | None = None
+    ) -> Results:
+        split.verify()
+        predictions, stream = [], self._run(map(Record.stored, split.records), tiling)
+        for found in tracked(stream, len(split.records), "Detecting"):
+            if found.error:
+                raise UserError(found.error)
+            predictions.append(replace(found, source=None))
+        return Results.of(predictions, classes)
 
-        def prepare(image: Image.Image) -> tuple[Images]:
-            sizes.append((image.height, image.width))
-            resized = self.sizing(image)
-            return (to_images(resized, self.sizing.canvas((resized.height, resized.width))),)
+    def _run(self, sources: Iterable[ImageLike], tiling: Tiling | None) -> Iterator[Prediction]:
+        plans: deque[Plan] = deque()
 
-        found = {}
-        with progress_bar() as bar, _misfits_explained():
-            outputs = map_rows(self._detect, map(prepare, images), count, self._devices)
-            for index, detections in bar.track(outputs, count, description="Detecting"):
-                size = sizes[index]
-                found[index] = to_prediction(
-                    detections, self.sizing.resized(size), size, self.classes
-                )
-        return [found[index] for index in range(count)]
+        def rows() -> Iterator[Images]:
+            for plan, own in planned(sources, self.prepare, tiling):
+                plans.append(plan)
+                yield from own
 
+        outputs = self.detect(rows())
+        for first in outputs:
+            while plans[0].error:
+                yield self._assembled(plans.popleft(), ())
+            plan = plans.popleft()
+            yield self._assembled(plan, chain([first], islice(outputs, len(plan.views) - 1)))
+        yield from (self._assembled(plan, ()) for plan in plans)
 
-@contextmanager
-def _misfits_explained() -> Iterator[None]:
-    try:
-        yield
-    except (errors.ScopeParamNotFoundError, errors.ScopeParamShapeError) as error:
-        raise UserError(
-            f"The weights do not fit the model: {error}\n"
-            "Use the configuration, or the experiment file, that they were trained with."
-        ) from None
-
-
-def _each_image(images: ImageLike | Iterable[ImageLike]) -> Iterator[ImageLike]:
-    if isinstance(images, str | os.PathLike):
-        yield from image_files(Path(images))
-    elif (
-        not isinstance(images, Iterable)
-        or isinstance(images, bytes)
-        or getattr(images, "ndim", 4) != 4
-    ):
-        yield images  # type: ignore[misc]
-    else:
-        for image in images:
-            yield from _each_image(image)
+    def _assembled(self, plan: Plan, outputs: Iterable[Detections]) -> Prediction:
+        if plan.error:
+            nothing = np.zeros((0, 4)), np.zeros(0), np.zeros(0, int)
+            return Prediction(*nothing, self.classes, plan.source, plan.error)
+        sizes = ((bottom - top, right - left) for left, top, right, bottom in plan.views.tolist())
+        found = [
+            to_prediction(detections, self.sizing.resized(size), size, self.classes)
+            for detections, size in zip(outputs, sizes, strict=True)
+        ]
+        return replace(merge(found, plan.views), source=plan.source)

@@ -10,6 +10,7 @@ from jaxdet import ops
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.tokens import Tokens, Vectors
 from jaxdet.precision import exact, lowered
+from jaxdet.structures import GLANCES, Glance
 
 ByHead = Float[Array, "batch heads tokens depth"]
 
@@ -27,8 +28,7 @@ class Attention(nn.Module):
 
         query = project("query", queries.content + queries.positions)
         key = project("key", keys.content + keys.positions)
-        dropout = nn.Dropout(self.dropout, deterministic=not train)
-        mixed = attend(query, key, project("value", keys.content), keys, dropout)
+        mixed = attend(self, query, key, project("value", keys.content), keys, self.dropout * train)
         return Linear(width, name="output")(mixed)
 
 
@@ -36,14 +36,19 @@ def by_head(x: Vectors, heads: int) -> ByHead:
     return x.reshape(*x.shape[:2], heads, -1).swapaxes(1, 2)
 
 
-def attend(query: ByHead, key: ByHead, value: ByHead, keys: Tokens, dropout: nn.Dropout) -> Vectors:
+def attend(
+    layer: nn.Module, query: ByHead, key: ByHead, value: ByHead, keys: Tokens, dropout: float
+) -> Vectors:
     query = query * query.shape[-1] ** -0.5
     logits = jnp.matmul(lowered(query), lowered(key).mT, preferred_element_type=query.dtype)
     if keys.valid is not None:
         logits = jnp.where(keys.valid[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
     if keys.visible is not None:
         logits = jnp.where(keys.visible[:, None], logits, jnp.finfo(logits.dtype).min)
-    mixed = lowered(dropout(jax.nn.softmax(logits))) @ lowered(value)
+    weights = jax.nn.softmax(logits)
+    if layer.is_mutable_collection(GLANCES) and keys.references is not None:
+        layer.sow(GLANCES, "glance", Glance(keys.references[:, None], weights.mean(1)))
+    mixed = lowered(nn.Dropout(dropout, deterministic=not dropout)(weights)) @ lowered(value)
     return mixed.swapaxes(1, 2).reshape(len(mixed), mixed.shape[2], -1)
 
 
@@ -78,6 +83,9 @@ class DeformableAttention(nn.Module):
         value = jnp.where(keys.valid[..., None], Linear(width, name="value")(keys.content), 0)
         value = value.reshape(*keys.valid.shape, self.heads, -1)
         weights = weights.reshape(batch, count, *samples)
+        if self.is_mutable_collection(GLANCES):
+            places = (locations / to_canvas).reshape(batch, count, -1, 2)
+            self.sow(GLANCES, "glance", Glance(places, weights.reshape(batch, count, -1)))
         mixed = ops.deformable_attention(value, shapes, locations, weights)
         return Linear(width, name="output")(mixed)
 

@@ -39,9 +39,8 @@ class ConditionalAttention(nn.Module):
             project_place("query_place", places, _REACH),
         )
         key_halves = project("key", keys.content), project_place("key_place", keys.positions, 0)
-        dropout = nn.Dropout(self.dropout, deterministic=not train)
         query, key = (jnp.concatenate(halves, axis=-1) for halves in (query_halves, key_halves))
-        mixed = attend(query, key, project("value", keys.content), keys, dropout)
+        mixed = attend(self, query, key, project("value", keys.content), keys, self.dropout * train)
         return Linear(width, name="output")(mixed)
 
 

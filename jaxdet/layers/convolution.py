@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
+from jaxdet import portable
 from jaxdet.layers.convolving import Kernel, Maps, convolve
 from jaxdet.layers.features import FeatureMap
-from jaxdet.layers.norms import BatchNorm
+from jaxdet.layers.norms import BatchNorm, FrozenBatchNorm
 from jaxdet.precision import lowered
 
 Activation = Callable[[Maps], Maps] | None
@@ -30,9 +31,8 @@ class Conv(nn.Module):
     @nn.compact
     def shared(self, levels: list[FeatureMap]) -> list[FeatureMap]:
         bias = self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
-        return [
-            y.with_values(y.values + bias) for y in _apply_kernel(self, self.kernel_init, levels)
-        ]
+        outputs = _apply(_kernel(self, self.kernel_init, levels[0]), self.stride, levels)
+        return [y.with_values(y.values + bias) for y in outputs]
 
 
 class ConvNorm(nn.Module):
@@ -46,22 +46,31 @@ class ConvNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: FeatureMap) -> FeatureMap:
-        y = _apply_kernel(self, nn.initializers.he_uniform(), [x])[0]
-        y = self.norm(y) if isinstance(self.norm, BatchNorm) else y.map(self.norm)
+        kernel = _kernel(self, nn.initializers.he_uniform(), x)
+        if portable.folding.value and isinstance(self.norm, BatchNorm | FrozenBatchNorm):
+            kernel, bias = self.folded()
+            y = _apply(kernel, self.stride, [x])[0].map(lambda values: values + bias)
+        else:
+            y = self._normed(_apply(kernel, self.stride, [x])[0])
         return (y.map(self.activation) if self.activation else y).map(lowered)
 
     def folded(self) -> tuple[Kernel, Float[Array, " features"]]:
         """The kernel and the bias that do the work of both, while a BatchNorm does not train."""
         levels = jnp.tile(jnp.arange(2.0)[:, None], (1, 1, 1, self.features))
-        at_zero, at_one = self.norm(FeatureMap(levels, jnp.array([[1, 2]]), 1)).values[0, 0]
+        at_zero, at_one = self._normed(FeatureMap(levels, jnp.array([[1, 2]]), 1)).values[0, 0]
         return self.get_variable("params", "kernel") * (at_one - at_zero), at_zero
 
+    @nn.nowrap
+    def _normed(self, x: FeatureMap) -> FeatureMap:
+        return self.norm(x) if isinstance(self.norm, BatchNorm) else x.map(self.norm)
 
-def _apply_kernel(
-    layer: Conv | ConvNorm, init: nn.initializers.Initializer, levels: list[FeatureMap]
-) -> list[FeatureMap]:
-    shape = (layer.size, layer.size, levels[0].values.shape[-1], layer.features)
-    kernel = lowered(layer.param("kernel", init, shape))
-    inputs = [(x.masked if layer.size > 1 else x.values).astype(kernel.dtype) for x in levels]
-    outputs = convolve(inputs, kernel, layer.stride)
-    return [x.with_values(y, layer.stride) for x, y in zip(levels, outputs, strict=True)]
+
+def _kernel(layer: Conv | ConvNorm, init: nn.initializers.Initializer, x: FeatureMap) -> Kernel:
+    return layer.param("kernel", init, (layer.size, layer.size, x.values.shape[-1], layer.features))
+
+
+def _apply(kernel: Kernel, stride: int, levels: list[FeatureMap]) -> list[FeatureMap]:
+    kernel = lowered(kernel)
+    inputs = [(x.masked if len(kernel) > 1 else x.values).astype(kernel.dtype) for x in levels]
+    outputs = convolve(inputs, kernel, stride)
+    return [x.with_values(y, stride) for x, y in zip(levels, outputs, strict=True)]

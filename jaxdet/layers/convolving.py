@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
+from jaxdet import portable
 from jaxdet.layers import winograd
 
 Maps = Float[Array, "batch height width channels"]
@@ -19,6 +20,8 @@ Gradients = tuple[list[Maps], Kernel]
 
 def convolve(maps: list[Maps], kernel: Kernel, stride: int) -> list[Maps]:
     """Pads both sides equally. Flax's SAME does not at stride 2, which shifts ported weights."""
+    if portable.plain.value:
+        return Native(stride).convolve(maps, kernel)
     if len(kernel) == 1:
         if stride > 1:  # XLA's GPU compiler can abort when it fuses this slice into the product
             maps = lax.optimization_barrier([x[:, ::stride, ::stride] for x in maps])

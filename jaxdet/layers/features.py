@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
+from jaxdet import portable
 from jaxdet.structures import Images
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -36,6 +38,8 @@ class FeatureMap(NamedTuple):
     @property
     def masked(self) -> Float[Array, "batch height width channels"]:
         """Zero beyond the image, so that a window sees there what it would see with no canvas."""
+        if portable.plain.value:  # onnxruntime selects several times slower than it multiplies
+            return self.values * self.valid[..., None]
         return jnp.where(self.valid[..., None], self.values, 0)
 
     def halved(self) -> "FeatureMap":
@@ -61,7 +65,8 @@ class FeatureMap(NamedTuple):
 
     def with_values(self, values: Float[Array, "batch h w c"], stride: int = 1) -> "FeatureMap":
         """The output of a layer that had this map as input."""
-        return FeatureMap(values, (self.sizes + stride - 1) // stride, self.stride * stride)
+        sizes = lax.div(self.sizes + stride - 1, stride) if stride > 1 else self.sizes
+        return FeatureMap(values, sizes, self.stride * stride)
 
 
 def join_levels(

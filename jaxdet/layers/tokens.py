@@ -35,15 +35,15 @@ class Tokens(NamedTuple):
 
     @classmethod
     def of(cls, features: FeatureMap, within: float = 1.0) -> "Tokens":
+        """Each token refers to the centre of its own cell."""
         arrays = features.values, sine_positions(features, within), features.valid
         content, positions, valid = (join_levels([array]) for array in arrays)
-        return cls(content, positions, valid)
+        return cls(content, positions, valid, _centres([features]))
 
     @classmethod
     def of_levels(
         cls, levels: Sequence[FeatureMap], level_positions: Float[Array, "levels width"]
     ) -> "Tokens":
-        """Each token refers to the centre of its own cell."""
         shapes = tuple((x.values.shape[1], x.values.shape[2]) for x in levels)
         sizes = jnp.stack([x.sizes for x in levels], axis=1)
         pyramid = Pyramid(shapes, (sizes / jnp.array(shapes))[..., ::-1])
@@ -52,6 +52,10 @@ class Tokens(NamedTuple):
             join_levels([x.values for x in levels]),
             positions + for_each_cell(level_positions, shapes),
             join_levels([x.valid for x in levels]),
-            join_levels([cell_grid(x) / x.sizes[:, None, None, ::-1] for x in levels]),
+            _centres(levels),
             pyramid,
         )
+
+
+def _centres(levels: Sequence[FeatureMap]) -> Float[Array, "batch tokens 2"]:
+    return join_levels([cell_grid(x) / x.sizes[:, None, None, ::-1] for x in levels])

@@ -1,18 +1,24 @@
 """The path from every location's prediction to losses and detections."""
 
 from abc import abstractmethod
+from typing import TYPE_CHECKING
 
 from jaxdet import ops
 from jaxdet.detector import Detector
 from jaxdet.losses import DenseLoss, SetLoss
 from jaxdet.matching import Predictions
-from jaxdet.models.decoding import Decoder, Nms
+from jaxdet.models.decoding import Decoder
 from jaxdet.structures import Detections, Images, Losses, Targets
 
 
-class DenseDetector(Detector, kw_only=True):
-    criterion: DenseLoss | SetLoss = DenseLoss()
-    decode: Decoder = Nms()
+class DenseDetector(Detector):
+    if TYPE_CHECKING:  # each family declares these among its own fields
+
+        @property
+        def criterion(self) -> DenseLoss | SetLoss: ...
+
+        @property
+        def decode(self) -> Decoder: ...
 
     @abstractmethod
     def __call__(self, images: Images) -> Predictions:

@@ -14,9 +14,10 @@ from jaxdet.layers.transformer import Transformer, check_sizes
 from jaxdet.losses import SetLoss
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, best_class
+from jaxdet.models.explaining import explained
 from jaxdet.models.heads import Heads
 from jaxdet.models.querying.extras import Extended, TrainingQueries, extend
-from jaxdet.structures import Detections, Images, Losses, Targets
+from jaxdet.structures import Detections, Explanation, Images, Losses, Targets
 
 
 @part
@@ -78,3 +79,6 @@ class Detr(Detector):
 
     def detect(self, images: Images) -> Detections:
         return self.decode(self(images).layer(-1))
+
+    def explain(self, images: Images) -> Explanation:
+        return explained(self, self(images), "decoder", self.decoder_layers, "cross_attention")

@@ -14,8 +14,9 @@ from jaxdet.layers.transformer import Transformer, check_sizes
 from jaxdet.losses import SetLoss, focal_set_loss
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, TopK
+from jaxdet.models.explaining import explained
 from jaxdet.models.heads import Heads
-from jaxdet.structures import Detections, Images, Losses, Targets
+from jaxdet.structures import Detections, Explanation, Images, Losses, Targets
 
 
 @part
@@ -63,3 +64,6 @@ class EncoderDetr(Detector):
 
     def detect(self, images: Images) -> Detections:
         return self.decode(self(images).layer(-1))
+
+    def explain(self, images: Images) -> Explanation:
+        return explained(self, self(images), "encoder", self.encoder_layers, "self_attention")

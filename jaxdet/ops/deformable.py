@@ -52,7 +52,7 @@ def deformable_attention(
     # share. So there is one floor, behind a kernel's boundary on a CPU and a barrier elsewhere.
     left, top = run_batch(lax.stop_gradient((x, y)), cpu=_floors, default=_floors)
     across, down = _neighbours(x, left, width), _neighbours(y, top, height)
-    cells = [first + row * width + column for row, _ in down for column, _ in across]
+    cells = [column + row * width + first for row, _ in down for column, _ in across]
     shares = [weights * vertical * horizontal for _, vertical in down for _, horizontal in across]
     sums = weighted_sums(jnp.asarray(value, jnp.float32), cells, shares)
     return sums.reshape(batch, queries, -1).astype(value.dtype)

@@ -9,6 +9,8 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxdet import portable
+
 T = TypeVar("T")
 
 
@@ -21,6 +23,8 @@ def run_batch(*arrays: Any, cpu: Callable[..., T], default: Callable[..., T]) ->
     Neither function may close over a traced array. `cpu` must end in a loop or have several
     results: XLA fails on a kernel whose one result is a large element-wise operation.
     """
+    if portable.plain.value:
+        return default(*arrays)
 
     @custom_vmap
     def run(*arrays: Any) -> T:

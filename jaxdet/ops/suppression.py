@@ -14,6 +14,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxdet import portable
 from jaxdet.ops.kernels import run_batch
 from jaxdet.ops.overlap import iou, pairwise
 from jaxdet.ops.vectors import cheapest, put
@@ -125,7 +126,9 @@ def _suppress(
         )
     )
     select = partial(_select, rescore, count)
-    default = partial(on_accelerators, count) if on_accelerators else select
+    default: Callable[[_Problem], Kept] = select
+    if on_accelerators and not portable.plain.value:
+        default = partial(on_accelerators, count)
     kept = run_batch(problems, cpu=partial(lax.map, select), default=jax.vmap(default))
     return jax.tree.map(lambda each: each.reshape(*batch, count), kept)
 
@@ -134,7 +137,8 @@ def _select(rescore: Rescore, count: int, problem: _Problem) -> Kept:
     coordinates, scores, labels, setting = problem
 
     def keep_best(scores: Scores, _: None) -> tuple[Scores, Kept]:
-        best = cheapest(-scores, jnp.ones(len(scores), bool))[0]
+        free = jnp.ones(len(scores), bool)
+        best = scores.argmax() if portable.plain.value else cheapest(-scores, free)[0]
         found = scores[best] > -jnp.inf
         kept = Kept(jnp.where(found, best, -1), jnp.where(found, scores[best], 0))
         rivals = (labels == labels[best]) & (scores > -jnp.inf)

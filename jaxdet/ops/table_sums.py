@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxdet import portable
 from jaxdet.ops.kernels import run_batch
 
 Table = Float[Array, "batch cells heads depth"]
@@ -55,8 +56,16 @@ def _backward(inputs: tuple[Table, Cells, Shares], gradient: Sums) -> tuple[Tabl
     return by_table, None, [each.reshape(cells[0].shape) for each in dots]
 
 
-weighted_sums = jax.custom_vjp(_forward)
-weighted_sums.defvjp(lambda *inputs: (_forward(*inputs), inputs), _backward)
+_fused_sums = jax.custom_vjp(_forward)
+_fused_sums.defvjp(lambda *inputs: (_forward(*inputs), inputs), _backward)
+
+
+def weighted_sums(table: Table, cells: Cells, shares: Shares) -> Sums:
+    if not portable.plain.value:
+        return _fused_sums(table, cells, shares)
+    by_head = (*cells[0].shape[:2], table.shape[2], -1)
+    cell, share = (jnp.concatenate([x.reshape(by_head) for x in xs], -1) for xs in (cells, shares))
+    return jnp.einsum("bqhs,bqhsd->bqhd", share, _take(table, cell))
 
 
 def _corners(cells: Cells, shares: Shares, heads: int, sample: Array) -> list[tuple[Array, ...]]:

@@ -23,8 +23,7 @@ def items(path: Path, *names: str) -> dict[str, Any]:
 def _read(function: str, path: Path, *arguments: Any) -> Any:
     from orbax.checkpoint import v1 as orbax  # slow to import
 
-    alone = orbax.Context()
-    alone.multiprocessing.primary_host = jax.process_index()
-    alone.multiprocessing.active_processes = {jax.process_index()}
-    with alone:
+    me = jax.process_index()
+    alone = orbax.options.MultiprocessingOptions(primary_host=me, active_processes={me})
+    with orbax.Context(multiprocessing_options=alone if jax.process_count() > 1 else None):
         return getattr(orbax, function)(path.absolute(), *arguments)

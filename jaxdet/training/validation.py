@@ -10,13 +10,14 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from jaxdet import config, parallel
-from jaxdet.data import Category
+from jaxdet.data import Category, Split
 from jaxdet.data.batching import slots_for, to_arrays
 from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
-from jaxdet.evaluation import Prediction, Scores, score_coco
+from jaxdet.evaluation import Prediction, Protocol, Results, Scores
 from jaxdet.hosts import Hosts
-from jaxdet.inference.streaming import map_rows, to_prediction
+from jaxdet.inference.batches import map_rows
+from jaxdet.inference.views import to_prediction
 from jaxdet.structures import Detections, Images, Losses, Targets, Term, Variables
 
 _Outputs = tuple[Detections, dict[str, Term], Int[Array, "*batch slots"] | None]
@@ -44,7 +45,7 @@ def validate(
     rows = (to_arrays(sample, sizing.canvas(sample.size), slots) for sample in each)
     results = [
         [own[place], list(found), {name: list(term) for name, term in terms.items()}, matches]
-        for place, (found, terms, matches) in map_rows(step, rows, len(own), devices)
+        for place, (found, terms, matches) in enumerate(map_rows(step, rows, devices))
     ]
     results = sorted((row for share in hosts.gather(results) for row in share), key=itemgetter(0))
     if len(results) < len(records):
@@ -59,7 +60,7 @@ def validate(
     counts = np.array([len(record.for_training.boxes) for record in records])
     real = np.arange(slots) < counts[:, None]
     return Validation(
-        score_coco(records, classes, predictions),
+        Protocol().score(Split(records, {}), classes, Results.of(predictions, classes)),
         float(Losses(summed, {}).total),
         predictions,
         None if matches[0] is None else np.array(matches)[real],

@@ -17,7 +17,7 @@ import numpy as np
 import jaxdet
 from benchmarks.common import print_header, print_row
 from jaxdet import Experiment, parallel, recipes, weights
-from jaxdet.api.loading import starting_weights
+from jaxdet.api.trained import starting_weights
 from jaxdet.api.training import Trainer
 from jaxdet.config import Structure
 from jaxdet.training.programs import Programs

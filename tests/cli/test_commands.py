@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from jaxdet.api import load_experiment
+from jaxdet.api.experiments import load_experiment
 from tests.helpers import write_image
 
 ROOT = Path(__file__).parents[2]
@@ -51,6 +51,19 @@ def test_evaluate_predict_and_score_agree_with_training(
     assert len([Image.open(path).verify() for path in drawn.iterdir()]) == 21
     scored = json.loads(jaxdet_command("score", coco_folder, results, "--json")[1])
     assert (scored["AP"], scored["AR100"]) == pytest.approx((evaluated["AP"], evaluated["AR100"]))
+
+
+def test_predict_keeps_the_results_of_good_files(trained_run, tmp_path, jaxdet_command):
+    results, bad = tmp_path / "found.json", write_image(tmp_path / "photos/b.png", 60, 40)
+    for name in "ac":
+        write_image(bad.with_stem(name), 60, 40)
+    bad.write_bytes(bad.read_bytes()[:50])
+    options = "--out", results, "--threshold", 0, "--draw", tmp_path / "drawn"
+    status, _, error = jaxdet_command("predict", trained_run.path, bad.parent, *options)
+    assert status == 2 and "b.png: unreadable" in error and "1 of 3 images" in error
+    assert sorted(path.name for path in (tmp_path / "drawn").iterdir()) == ["a.png", "c.png"]
+    assert jaxdet_command("predict", trained_run.path, bad, *options)[0] == 2  # replaces nothing
+    assert {row["file_name"] for row in json.loads(results.read_text())} == {"a.png", "c.png"}
 
 
 def test_a_trained_model_takes_another_decoding(trained_run, coco_folder, tmp_path, jaxdet_command):
@@ -102,6 +115,15 @@ def test_an_experiment_file_with_a_custom_part(coco_folder, tmp_path, jaxdet_com
         ("predict RUN a.png --draw .", "would overwrite a.png"),
         ("predict RUN DATA/val/1.png --draw DATA/train", "would overwrite"),
         ("predict RUN a.png --out RUN/run.json", "holds no detections"),
+        ("predict RUN a.png --overlap 0.3", "needs --tile"),
+        ("predict RUN a.png --tile 64 --overlap 25", "overlap is a share"),
+        ("evaluate RUN --data DATA --protocol lvis", "needs LVIS's JSON"),
+        ("analyze RUN --data DATA --out raises.py", "jaxdet did not write it"),
+        ("analyze missing.json --data DATA", "missing.json: No such file"),
+        ("export RUN --out .", "Choose a new or empty --out"),
+        ("export RUN --out bundle --int8", "Add --data"),
+        ("profile RUN --out plot.png", "needs --data"),
+        ("profile RUN --data DATA --out a.png", "a.png exists"),
         ("score DATA missing.json", "missing.json: No such file"),
     ],
 )

@@ -8,20 +8,17 @@ from pycocotools.cocoeval import COCOeval
 import jaxdet
 from jaxdet.errors import UserError
 from tests.data.test_readers import OBJECT, voc
-from tests.helpers import CATEGORIES, coco_document, write_json
+from tests.evaluation.cases import detection, random_case
+from tests.helpers import coco_document, write_json
 
 BOX, ELSEWHERE = [2, 2, 10, 10], [25, 5, 10, 10]
 
 
-def detection(image, category, box, score=0.9):
-    return {"image_id": image, "category_id": category, "bbox": box, "score": score}
-
-
 @pytest.fixture
 def score(tmp_path):
-    def run(objects, results, images=2):
+    def run(objects, results, images=2, **options):
         truth = write_json(tmp_path / "truth.json", coco_document(objects, images=images))
-        return jaxdet.score(truth, write_json(tmp_path / "results.json", results))
+        return jaxdet.score(truth, write_json(tmp_path / "results.json", results), **options)
 
     return run
 
@@ -58,28 +55,35 @@ def test_difficult_objects_are_neither_needed_nor_wrong(tmp_path):
     assert jaxdet.score(truth, write_json(tmp_path / "found.json", found))["AP"] == pytest.approx(1)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_agrees_with_pycocotools(score, seed):
-    rng, objects, results = np.random.default_rng(seed), [], []
-    for _ in range(150):
-        image, category = int(rng.integers(12)), CATEGORIES[rng.integers(3)]["id"]
-        box = rng.uniform([-5, -5, 5, 5], [200, 200, 150, 150])
-        fields = {"area": box[2] * box[3] * 0.7, "iscrowd": int(rng.random() < 0.1)}
-        objects.append((image, category, box.tolist(), fields))
-        for _ in range(rng.integers(3)):
-            near = box + rng.normal(0, 0.08, 4) * np.tile(box[2:], 2)
-            results.append(detection(image, category, near.tolist(), round(rng.random(), 1)))
-    truth = COCO()
-    truth.dataset = coco_document(objects, images=12) | {"info": {}}
-    for annotation in truth.dataset["annotations"]:
-        annotation["id"] += 1  # pycocotools miscounts the id 0
+@pytest.mark.parametrize(("seed", "limit", "iou"), [(0, 100, None), (1, 100, None), (2, 2, 0.3)])
+def test_agrees_with_pycocotools(tmp_path, seed, limit, iou):
+    truth, (truth.dataset, results) = COCO(), random_case(seed)
     truth.createIndex()
-    found = score(objects, results, images=12)
+    files = write_json(tmp_path / "a.json", truth.dataset), write_json(tmp_path / "b.json", results)
+    found = jaxdet.score(*files, iou=iou, max_detections=limit)
     oracle = COCOeval(truth, truth.loadRes(results), "bbox")
-    oracle.evaluate(), oracle.accumulate(), oracle.summarize()
-    np.testing.assert_allclose(list(found.figures.values()), oracle.stats, atol=1e-12)
+    if iou:
+        oracle.params.iouThrs, oracle.params.maxDets = np.array([iou]), [1, limit]
+    oracle.evaluate(), oracle.accumulate()
     per_class = oracle.eval["precision"][..., 0, -1].mean((0, 1))
     np.testing.assert_allclose(list(found.per_class.values()), per_class, atol=1e-12)
+    if iou:
+        recalls = oracle.eval["recall"][:, :, 0].mean((0, 1))
+        figures = [found[name] for name in ("AP", "AR1", "AR2")]
+        assert (
+            figures == pytest.approx([per_class.mean(), *recalls]) and "AR10" not in found.figures
+        )
+    else:
+        oracle.summarize()
+        np.testing.assert_allclose(list(found.figures.values()), oracle.stats, atol=1e-12)
+
+
+def test_the_detection_limit_is_for_each_image_and_class(score):
+    objects = [(0, category, [20 * n, 0, 10, 10]) for n in range(150) for category in (0, 7)]
+    results = [detection(*each) for each in objects]
+    assert score(objects, results)["AR100"] == pytest.approx(100 / 150)
+    found = score(objects, results, max_detections=150)
+    assert (found["AP"], found["AR150"], found["AR10"]) == pytest.approx((1, 1, 10 / 150))
 
 
 @pytest.mark.parametrize(
@@ -88,8 +92,10 @@ def test_agrees_with_pycocotools(score, seed):
         ([detection(9, 7, BOX)], r"results.json: results\[0\]: the image '9'"),
         ([detection(0, 7, BOX), detection(0, 1, BOX)], r"results\[1\]: category 1"),
         ([detection(0, 7, BOX, float("nan"))], "score must be a finite"),
-        ([{"image_id": 0, "category_id": 7, "bbox": BOX}], "'score' is missing"),
+        ([{"image_id": 0, "category_id": 7, "bbox": BOX}], r"results\[0\]: .* `score`"),
         ([detection(0, 7, BOX) | {"category": "dog"}], "none of its classes"),
+        ([{"category_id": 7, "bbox": BOX, "score": 1}], "'image_id' is missing"),
+        ([detection(0, 7, BOX[1:])], "A bbox is 4"),
         ({"boxes": []}, "must be a list"),
     ],
 )

@@ -1,3 +1,6 @@
+import io
+import itertools
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,9 +11,10 @@ from jaxdet.data import Category, Sizing, open_dataset
 from jaxdet.data.loader import Loader
 from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
-from jaxdet.errors import UserError
+from jaxdet.errors import UnreadableImagesError, UserError
 from jaxdet.hosts import Hosts
-from jaxdet.inference import Predictor, predictor
+from jaxdet.inference import model as running
+from jaxdet.inference.model import ModelPredictor
 from jaxdet.structures import Detections
 from jaxdet.training import validation
 from tests.helpers import coco_document, write_json
@@ -41,7 +45,7 @@ def spot(height, width, box):
 
 @pytest.fixture(scope="module")
 def finder():
-    return Predictor(BrightSpot(), {}, (Category("green", 7),), Sizing(96))
+    return ModelPredictor(BrightSpot(), {}, (Category("green", 7),), Sizing(96))
 
 
 def test_boxes_return_to_the_original_image_in_order(finder, tmp_path):
@@ -91,7 +95,7 @@ def test_every_path_feeds_the_model_the_same_pixels(trained_run, coco_folder, mo
     def spy(function, rows, *_):
         raise Seen(next(iter(rows))[0])
 
-    monkeypatch.setattr(predictor, "map_rows", spy)
+    monkeypatch.setattr(running, "map_rows", spy)
     monkeypatch.setattr(validation, "map_rows", spy)
     model, dataset = jaxdet.load(trained_run), open_dataset(coco_folder)
     record = dataset.split().records[0]
@@ -116,3 +120,36 @@ def test_every_path_feeds_the_model_the_same_pixels(trained_run, coco_folder, mo
 def test_arrays_that_are_no_image_are_refused(finder, image):
     with pytest.raises(UserError, match="must be uint8 of shape"):
         finder.predict(image)
+
+
+def test_a_bad_file_loses_no_other_result(finder, tmp_path):
+    for name in "bd":
+        Image.fromarray(spot(20, 40, (4, 2, 14, 12))).save(tmp_path / f"{name}.png")
+    for name in "ace":
+        (tmp_path / f"{name}.png").write_text("no image")
+    with pytest.raises(UnreadableImagesError, match=r"a.png: unreadable") as stop:
+        finder.predict([tmp_path, tmp_path / "missing.png"])
+    found = stop.value.predictions
+    assert [len(each) for each in found] == [0, 1, 0, 1, 0, 0]
+    assert [bool(each.error) for each in found] == [True, False, True, False, True, True]
+
+
+def test_a_stream_is_lazy_and_a_rare_shape_does_not_hold_it_up(finder):
+    frame, taken = spot(64, 192, (0, 0, 0, 0)), itertools.count()
+
+    def camera():
+        yield spot(192, 64, (4, 120, 20, 180))
+        for index in taken:
+            frame[:] = spot(64, 192, (2 * (index % 50), 10, 170, 30))
+            yield frame
+
+    found = list(itertools.islice(finder.stream(camera()), 4))
+    assert [each.boxes[0, 0] for each in found] == pytest.approx([4, 0, 2, 4], abs=0.1)
+    assert next(taken) < 1500
+
+
+def test_a_notebook_shows_pictures(finder):
+    found = finder.predict([spot(400, 600, (50, 50, 300, 200))] * 2)
+    one, sheet = (Image.open(io.BytesIO(each._repr_png_())) for each in (found[0], found))
+    assert one.size == (600, 400) and sheet.width > 2 * sheet.height
+    assert len(set(one.getpixel((50, 150)))) > 1  # the outline is coloured, and the image is not

@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 from msgspec.structs import astuple
 
-from jaxdet.data.dataset import Category, Dataset, Split
+from jaxdet.data.dataset import Category, Dataset, Federation, Split
 from jaxdet.data.readers.coco_file import Document, parse
 from jaxdet.data.readers.conventions import around_rotated, from_xywh
 from jaxdet.data.readers.files import as_id, blaming, numbers
@@ -36,7 +36,11 @@ def read(folder: Folder) -> Dataset | None:
         images = _images(folder, document)
         objects = _objects(document, {image.id: i for i, image in enumerate(images)}, label_of_id)
         document.annotations.clear()  # makes room for the records
-        splits[split] = Split(make_records(images, objects), label_of_id)
+        splits[split] = Split(
+            make_records(images, objects),
+            label_of_id,
+            federation=_federation(document, label_of_id),
+        )
     return Dataset(str(folder.given), tuple(classes.values()), splits)
 
 
@@ -97,6 +101,25 @@ def _images(folder: Folder, document: Document) -> list[Listed]:
     return list(images.values())
 
 
+def _federation(document: Document, label_of: Mapping[int | str, int]) -> Federation | None:
+    if all(image.neg_category_ids is None for image in document.images):
+        return None
+
+    def by_image(field: str) -> dict[int | str, list[int]]:
+        listed = {as_id(e.id): map(as_id, getattr(e, field) or ()) for e in document.images}
+        return {id: [label_of[c] for c in own if c in label_of] for id, own in listed.items()}
+
+    frequencies = {
+        label_of[as_id(entry.id)]: entry.frequency
+        for entry in document.categories
+        if entry.frequency in ("r", "c", "f") and as_id(entry.id) in label_of
+    }
+    with blaming(document.path, ": images"):
+        return Federation(
+            by_image("neg_category_ids"), by_image("not_exhaustive_category_ids"), frequencies
+        )
+
+
 def _objects(
     document: Document, index_of: Mapping[int | str, int], label_of: Mapping[int | str, int]
 ) -> Objects:
@@ -108,6 +131,9 @@ def _objects(
     def amounts(field: str) -> np.ndarray:
         with blaming(path, f": annotations: {field}"):
             return np.nan_to_num(np.array([value or 0 for value in column(field)], float))
+
+    def flags(field: str) -> np.ndarray:
+        return np.array([flag in (1, "1") for flag in column(field)], bool)
 
     def looked_up(field: str, table: Mapping[int | str, int], fault: str) -> np.ndarray:
         ids, known = column(field), {str(id): value for id, value in table.items()} | dict(table)
@@ -135,6 +161,6 @@ def _objects(
         boxes,
         looked_up("category_id", label_of, "category {} is not among " + some_of(label_of, 10)),
         np.where(areas == 0, xywh[:, 2] * xywh[:, 3], areas),
-        amounts("iscrowd") != 0,
-        np.array([flag in (1, "1") for flag in column("difficult")], bool),
+        (amounts("iscrowd") != 0) | flags("is_group_of"),
+        flags("difficult"),
     )

@@ -16,6 +16,7 @@ Loose = float | str | None  # a number, perhaps as text, or nothing
 class CategoryEntry(msgspec.Struct):
     id: Id
     name: Id | None
+    frequency: Any = None  # LVIS's
 
 
 class ImageEntry(msgspec.Struct, gc=False):
@@ -24,6 +25,8 @@ class ImageEntry(msgspec.Struct, gc=False):
     coco_url: Any = None  # LVIS has no file names
     height: Loose = None
     width: Loose = None
+    neg_category_ids: list[Id] | None = None
+    not_exhaustive_category_ids: list[Id] | None = None
 
 
 class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -39,6 +42,7 @@ class ObjectEntry(msgspec.Struct, gc=False):
     bbox: _Box
     area: Loose = None
     iscrowd: Loose | bool = None
+    is_group_of: Any = None  # Open Images' crowd
     difficult: Any = None
     attributes: Any = None  # CVAT's
 
@@ -67,14 +71,17 @@ def parse(path: Path) -> Document | None:
         try:
             return msgspec.json.decode(getattr(outline, name), type=list[kind], strict=False)
         except (msgspec.ValidationError, UnicodeDecodeError) as error:
-            fault, place = re.findall(r"(?s)^(.*?)(?: - at `\$(.*)`)?$", str(error))[0]
-            need = " A bbox is 4 finite numbers: x, y, width, height." * ("bbox" in str(error))
-            raise UserError(
-                f"{path}: {name}{place}: {fault}.{need} Correct or remove it."
-            ) from None
+            raise misshapen(path, name, error) from None
 
     kinds = CategoryEntry, ImageEntry, ObjectEntry
     return Document(path, *map(entries, Document._fields[1:], kinds))
+
+
+def misshapen(path: Path, name: str, error: Exception) -> UserError:
+    """msgspec's complaint about the list `name`, in our words."""
+    fault, place = re.findall(r"(?s)^(.*?)(?: - at `\$(.*)`)?$", str(error))[0]
+    need = " A bbox is 4 finite numbers: x, y, width, height." * ("bbox" in str(error))
+    return UserError(f"{path}: {name}{place}: {fault}.{need} Correct or remove it.")
 
 
 def _outline(path: Path) -> _Outline:

@@ -39,6 +39,7 @@ _ROLES = {
     "title": ("name",),  # the image's or the class's, whichever has no other column
     "split": ("split|set|subset",),
     "difficult": ("(is)?difficult",),
+    "crowd": ("(is)?(crowd|groupof)",),
     "score": ("score|conf|confidence",),
 }
 _CORNERS = ("xmin", "ymin"), ("left", "top"), ("x", "y")

@@ -15,6 +15,7 @@ class Named(NamedTuple):
     name: str
     box: Sequence[float]
     difficult: bool = False
+    crowd: bool = False
 
 
 class Page(NamedTuple):
@@ -23,6 +24,7 @@ class Page(NamedTuple):
     image: Path
     size: tuple[int, int]
     objects: list[Named]
+    includes_last_pixel: bool = False
 
 
 def by_folder(folder: Folder, pages: Mapping[Path, Page]) -> dict[str, list[Page]]:
@@ -48,13 +50,18 @@ def assemble(
     classes = tuple(Category(name, label + 1) for name, label in label_of.items())
 
     def split(pages: Sequence[Page]) -> Split:
-        images = [Listed(image.stem, image.name, image, size) for image, size, _ in pages]
+        images = [Listed(image.stem, image.name, image, size) for image, size, *_ in pages]
         objects = [
-            [Annotation(box, label_of[spelling[name]], hard) for name, box, hard in page.objects]
+            [
+                Annotation(box, label_of[spelling[name]], *flags)
+                for name, box, *flags in page.objects
+            ]
             for page in pages
         ]
         label_of_id = {category.id: label for label, category in enumerate(classes)}
-        return Split(make_records(images, Objects.of(objects)), label_of_id)
+        records = make_records(images, Objects.of(objects))
+        inclusive = any(page.includes_last_pixel for page in pages)
+        return Split(records, label_of_id, includes_last_pixel=inclusive)
 
     made = {name: split(pages) for name, pages in splits.items()}
     return Dataset(str(folder.given), classes, made, dict(left_out or {}))

@@ -78,15 +78,17 @@ def _complement(reading: Splits, more: Splits) -> bool:
 
 def _splits(folder: Folder, table: Table) -> Splits:
     values = table.numbers(table.columns.box, 4)
-    splits, pages = _pages(folder, table, _declared_sizes(table, values))
     (filled,) = np.nonzero(~np.isnan(values[:, 0]))
+    as_in_voc = table.columns.counts_from_one and not _are_fractions(values[filled])
+    splits, pages = _pages(folder, table, _declared_sizes(table, values), as_in_voc)
     boxes = _boxes(folder, table, values[filled], [pages[index] for index in filled])
-    names, difficult = table.class_names(), table.texts("difficult")
+    boxes = boxes - conventions.VOC_ORIGIN * as_in_voc
+    names, flags = table.class_names(), [table.texts(role) for role in ("difficult", "crowd")]
     for index, box in zip(filled.tolist(), boxes.tolist(), strict=True):
         if not names[index]:
             raise UserError(f"{table.path}, line {table.lines[index]}: the box has no class.")
-        is_difficult = difficult[index].lower() in ("1", "true", "yes")
-        pages[index].objects.append(Named(names[index], box, is_difficult))
+        marks = (column[index].lower() in ("1", "true", "yes") for column in flags)
+        pages[index].objects.append(Named(names[index], box, *marks))
     return splits
 
 
@@ -99,7 +101,9 @@ def _declared_sizes(table: Table, values: np.ndarray) -> np.ndarray:
     return sizes * (abs(sizes[:, ::-1] - sides) > 1.5).any()
 
 
-def _pages(folder: Folder, table: Table, sizes: np.ndarray) -> tuple[Splits, list[Page]]:
+def _pages(
+    folder: Folder, table: Table, sizes: np.ndarray, as_in_voc: bool
+) -> tuple[Splits, list[Page]]:
     """Empty pages by split, which is "" where nothing names it, and each row's page."""
     of_file = folder.split_of(table.path)
     splits: Splits = defaultdict(dict)
@@ -114,15 +118,14 @@ def _pages(folder: Folder, table: Table, sizes: np.ndarray) -> tuple[Splits, lis
             size = tuple(sizes[index].tolist()) if sizes[index].min() > 0 else folder.size_of(image)
             if not split and image.is_relative_to(folder.root):
                 split = folder.split_of(image.parent)
-            by_name[key] = splits[split or ""].setdefault(image, Page(image, size, []))
+            by_name[key] = splits[split or ""].setdefault(image, Page(image, size, [], as_in_voc))
         pages.append(by_name[key])
     return splits, pages
 
 
 def _boxes(folder: Folder, table: Table, values: np.ndarray, pages: list[Page]) -> np.ndarray:
     columns, sizes = table.columns, np.array([page.size for page in pages]).reshape(-1, 2)
-    are_fractions = abs(values).max(initial=0) <= _MAX_FRACTION and (values % 1).any()
-    if are_fractions:
+    if _are_fractions(values):
         for page in pages:
             if not all(page.size):
                 folder.size_of(page.image, is_needed=True)
@@ -138,4 +141,8 @@ def _boxes(folder: Folder, table: Table, values: np.ndarray, pages: list[Page]) 
                 f"{table.path}: the boxes fit their images better if x and y are centres. If they "
                 "are, name the columns cx and cy; if they are corners, put xywh: before the path."
             )
-    return boxes - conventions.VOC_ORIGIN * (columns.counts_from_one and not are_fractions)
+    return boxes
+
+
+def _are_fractions(values: np.ndarray) -> bool:
+    return bool(abs(values).max(initial=0) <= _MAX_FRACTION and (values % 1).any())

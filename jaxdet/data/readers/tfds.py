@@ -49,7 +49,9 @@ def read(name: str) -> Dataset:
         objects = _objects(columns, keys, features)
         if not ((objects.labels >= 0) & (objects.labels < len(classes))).all():
             raise UserError(f"tfds:{name}: {split}: an object has no label. Correct the builder.")
-        splits[split_name(split)] = Split(make_records(images, objects), label_of_id)
+        splits[split_name(split)] = Split(
+            make_records(images, objects), label_of_id, includes_last_pixel=_is_voc(keys, features)
+        )
     return Dataset(f"tfds:{name}", classes, splits)
 
 
@@ -88,6 +90,10 @@ def _keys(name: str, features: dict[str, Any]) -> _Keys:
     return keys._replace(label=one(kinds.ClassLabel, usual, keys.beside_bbox("")))
 
 
+def _is_voc(keys: _Keys, features: dict[str, Any]) -> bool:
+    return keys.beside_bbox("is_difficult") in features
+
+
 def _image(examples: Examples, index: int, key: str) -> bytes:
     return examples[index][key].bytes_list.value[0]
 
@@ -124,7 +130,7 @@ def _objects(columns: dict[str, np.ndarray], keys: _Keys, features: dict[str, An
     boxes = boxes[:, [1, 0, 3, 2]] if keys.box_format.endswith("YXYX") else boxes
     boxes = conventions.from_xywh(boxes) if keys.box_format.endswith("XYWH") else boxes
     boxes = boxes * extent if keys.box_format.startswith("REL") else boxes
-    if keys.beside_bbox("is_difficult") in features:  # VOC's builder keeps VOC's origin
+    if _is_voc(keys, features):  # its builder keeps VOC's origin
         boxes = boxes - conventions.VOC_ORIGIN
     if keys.beside_bbox("rotation_y") in features:  # KITTI's builder measures y from the bottom
         boxes[:, [1, 3]] = extent[:, [1, 3]] - boxes[:, [3, 1]]

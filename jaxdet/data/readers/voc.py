@@ -44,7 +44,8 @@ def _page(folder: Folder, path: Path, tree: Element) -> Page:
     for number, element in enumerate(tree.findall("object"), 1):
         with blaming(path, f": <object> {number}"):
             objects.append(_object(element))
-    return Page(image, (height, width) if height and width else folder.size_of(image), objects)
+    size = (height, width) if height and width else folder.size_of(image)
+    return Page(image, size, objects, includes_last_pixel=True)
 
 
 def _object(element: Element) -> Named:

@@ -15,11 +15,12 @@ from jaxdet.layers.tokens import Tokens
 from jaxdet.losses import SetLoss, focal_set_loss
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, TopK
+from jaxdet.models.explaining import explained
 from jaxdet.models.heads import Heads
 from jaxdet.models.querying.extras import Extended, TrainingQueries, extend
 from jaxdet.models.querying.queries import LearnedQueries, Queries, Start
 from jaxdet.models.querying.readout import Layer, Readout, SharedHeads
-from jaxdet.structures import Detections, Images, Losses, Targets
+from jaxdet.structures import Detections, Explanation, Images, Losses, Targets
 
 
 class _Decoded(NamedTuple):
@@ -73,6 +74,10 @@ class QueryDetector(Detector, kw_only=True):
 
     def detect(self, images: Images) -> Detections:
         return self.decode(self(images)[0].layer((self.inference_layers or 0) - 1))
+
+    def explain(self, images: Images) -> Explanation:
+        layers = self.inference_layers or self.decoder_layers
+        return explained(self, self(images)[0], "decoder", layers, "cross_attention")
 
     @nn.compact
     def _decoded(self, images: Images, targets: Targets | None, train: bool) -> _Decoded:

@@ -1,16 +1,15 @@
 """Each metric against steps, epochs and training time, as PNG and SVG."""
 
 import io
-import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from jaxdet.plotting import styled
 from jaxdet.studies import labels
 from jaxdet.studies.comparing.comparison import Comparison
 from jaxdet.studies.comparing.curves import PERCENTAGES, MeanCurve, Points
@@ -24,16 +23,6 @@ _MAX_GROUPS, _MAX_LOSSES, _MAX_LABEL_LENGTH, _MAX_MARKED_POINTS = 10, 4, 56, 25
 _ABOVE_100 = 102  # leaves room for a marker
 _MARKERS = "os^Dv<>PXp"  # for print without colour
 _WIDTH, _PLOT_HEIGHT, _LEGEND_ROW, _BELOW, _ABOVE = 4.4, 2.5, 0.17, 0.55, 0.1  # inches
-_STYLE: dict = {
-    "font.size": 9,
-    "legend.fontsize": 8,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "text.parse_math": False,
-    "text.usetex": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "jaxdet",
-}
 
 
 class _Line(NamedTuple):
@@ -61,8 +50,7 @@ def draw(comparison: Comparison) -> tuple[list[Chart], list[str]]:
     if len(losses) > 1:
         left_out = f" {_MAX_LOSSES} of them are drawn." * (len(losses) > _MAX_LOSSES)
         notes.append(f"{len(losses)} different losses are in use, and are drawn apart.{left_out}")
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # of a name in a script that the font lacks
+    with styled():
         return [_chart(*plot) for plot in plots if plot[-1]], notes
 
 

@@ -1,0 +1,78 @@
+"""Opening a run folder or a published checkpoint."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from jaxdet import precision, runtime, weights
+from jaxdet.api.experiments import ExperimentLike, load_experiment
+from jaxdet.config import override, require
+from jaxdet.data import Sizing
+from jaxdet.detector import Detector
+from jaxdet.errors import UserError
+from jaxdet.inference.model import ModelPredictor
+from jaxdet.structures import Variables
+from jaxdet.training import Run
+from jaxdet.training.checkpoints import Checkpoints
+
+_CHANGEABLE = ("model.decode", "model.inference_layers", "image_size", "short_side", "precision")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What can be changed without training again."""
+
+    model: Detector
+    image_size: int
+    short_side: int | None
+    precision: str = precision.FULL
+
+    def __post_init__(self) -> None:
+        precision.check(self.precision)
+
+
+def load_trained(
+    model: str | os.PathLike[str],
+    experiment: ExperimentLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> ModelPredictor:
+    runtime.configure()
+    for path in overrides or {}:
+        allowed = f"{path}.".startswith(tuple(f"{name}." for name in _CHANGEABLE))
+        require(allowed, f"Override '{path}': a trained model takes only {', '.join(_CHANGEABLE)}.")
+    run, trained_on = Run(Path(model).expanduser()), None
+    if run.manifest_file.exists():
+        detector = run.setting("model", load_experiment(experiment) if experiment else None)
+        settings = Settings(detector, run.setting("image_size"), run.setting("short_side"))
+        variables, classes, stretch = _best_variables(run), run.classes, False
+        trained_on = run.manifest["data"]["fingerprint"]
+    else:
+        found = weights.convert(weights.download(os.fspath(model)))
+        if found.model is None or found.sizing is None:
+            raise UserError(
+                f"{found.source} is only a backbone. Train a detector with it as `weights`."
+            )
+        settings = Settings(found.model, found.sizing.long_side, found.sizing.short_side)
+        variables, classes = unflatten_dict(found.variables, sep="/"), found.classes
+        stretch = found.sizing.stretch
+    settings = override(settings, overrides or {})
+    sizing = Sizing(settings.image_size, settings.short_side, stretch)
+    return ModelPredictor(
+        settings.model, variables, classes, sizing, trained_on, settings.precision
+    )
+
+
+def starting_weights(source: str) -> weights.Pretrained:
+    """The weights in a run folder, a checkpoint's folder or a hub repository."""
+    run = Run(Path(source).expanduser())
+    if run.manifest_file.exists():
+        return weights.Pretrained(source, flatten_dict(_best_variables(run), sep="/"), run.classes)
+    return weights.convert(weights.download(source))
+
+
+def _best_variables(run: Run) -> Variables:
+    return Checkpoints(run.checkpoint_folder).best()

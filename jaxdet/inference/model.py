@@ -1,0 +1,120 @@
+"""The predictor of a model with its weights."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+from flax import errors
+
+from jaxdet import parallel, portable, precision
+from jaxdet.data import Category, Sizing
+from jaxdet.data.sizing import Size
+from jaxdet.detector import Detector
+from jaxdet.errors import UserError
+from jaxdet.inference.batches import map_rows
+from jaxdet.inference.predictor import Predictor, Stages
+from jaxdet.structures import GLANCES, Detections, Explanation, Images, Variables
+
+
+class ModelPredictor(Predictor):
+    def __init__(
+        self,
+        model: Detector,
+        variables: Variables,
+        classes: tuple[Category, ...],
+        sizing: Sizing,
+        trained_on: str | None = None,
+        products: str = precision.FULL,
+    ) -> None:
+        super().__init__(classes, sizing, trained_on)
+        self.model, self.variables = model, variables
+        self._devices = parallel.Devices.all()
+        self._products = precision.resolve(products, self._devices.members[0])
+        self._detect = self._mapped(self.apply)
+
+    def detect(self, rows: Iterable[Images]) -> Iterator[Detections]:
+        with _misfits_explained():
+            yield from map_rows(self._detect, zip(rows), self._devices)
+
+    def stages(self, batch: Images) -> Stages:
+        network, decode = self._halves()
+        variables = jax.device_put(self.variables)
+        with _misfits_explained():
+            first = jax.jit(network).lower(variables, batch).compile()
+        second = jax.jit(decode).lower(first.out_info).compile()
+        used = [m.temp_size_in_bytes for each in (first, second) if (m := each.memory_analysis())]
+        return Stages(
+            lambda images: jax.block_until_ready(first(variables, images)),
+            lambda raw: jax.device_get(second(raw)),
+            max(used, default=None),
+        )
+
+    def explain(self, rows: Iterable[Images]) -> Iterator[Explanation]:
+        def explain(variables: Variables, images: Images) -> Any:
+            return self.model.apply(variables, images, method="explain", mutable=[GLANCES])[0]
+
+        if type(self.model).explain is not Detector.explain:
+            yield from map_rows(self._mapped(explain), zip(rows), self._devices)
+
+    def cost(self, canvas: Size) -> dict[str, int]:
+        """Operations are counted in their textbook forms, whatever shortcuts a platform takes."""
+        with portable.plain(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
+            with _misfits_explained():
+                lowered = jax.jit(self.apply).lower(self.variables, input_shapes(canvas))
+            operations: Any = lowered.cost_analysis()
+        return {
+            "parameters": sum(x.size for x in jax.tree.leaves(self.variables.get("params"))),
+            "weight_bytes": sum(x.nbytes for x in jax.tree.leaves(self.variables)),
+            "flops": int(operations.get("flops", 0)),
+        }
+
+    def _halves(self) -> tuple[Callable[[Any, Images], Any], Callable[[Any], Detections]]:
+        if not (decode := getattr(self.model, "decode", None)):
+            return self.apply, lambda detections: detections
+
+        def network(variables: Variables, images: Images) -> Any:
+            """Gives what `decode` is handed, so the compiler drops all that follows."""
+            handed = []
+
+            def listen(raw: Any) -> Detections:
+                handed.append(raw)
+                return decode(raw)
+
+            self.apply(variables, images, self.model.clone(decode=listen))
+            return handed[-1]
+
+        return network, decode
+
+    def apply(self, variables: Variables, images: Images, model: Detector | None = None) -> Any:
+        with precision.products_in(self._products):
+            return (model or self.model).apply(variables, images, method="detect")
+
+    @cached_property
+    def _on_devices(self) -> Variables:
+        return self._devices.replicate(self.variables)
+
+    def _mapped(self, function: Callable[[Variables, Images], Any]) -> Callable[[Images], Any]:
+        mapped = self._devices.map(function)
+        return lambda images: mapped(self._on_devices, images)
+
+
+def input_shapes(canvas: Size, batch: Any = 1) -> Images:
+    shapes: Any = (
+        jax.ShapeDtypeStruct((batch, *canvas, 3), np.uint8),
+        jax.ShapeDtypeStruct((batch, 2), np.int32),
+    )
+    return Images(*shapes)
+
+
+@contextmanager
+def _misfits_explained() -> Iterator[None]:
+    try:
+        yield
+    except (errors.ScopeParamNotFoundError, errors.ScopeParamShapeError) as error:
+        raise UserError(
+            f"The weights do not fit the model: {error}\n"
+            "Use the configuration, or the experiment file, that they were trained with."
+        ) from None
