@@ -4,7 +4,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from jaxdet import parallel
+from jaxdet import parallel, portable
 from jaxdet.cli import main
 from tests import helpers
 
@@ -80,11 +80,12 @@ def trained_run(tmp_path_factory, coco_folder):
     return jaxdet.train(helpers.tiny_experiment(coco_folder), tmp_path_factory.mktemp("run"))
 
 
-@pytest.fixture(params=["cpu", "accelerator"])
+@pytest.fixture(params=["cpu", "accelerator", "export"])
 def platform_path(request, monkeypatch):
-    """Runs a test a second time on the formulations that other platforms take."""
-    if request.param == "cpu":
-        yield
+    """Runs a test again on the formulations that other platforms and exports take."""
+    if request.param != "accelerator":
+        with portable.plain(request.param == "export"):
+            yield
         return
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *args, cpu, default: default(*args))
     jax.clear_caches()

@@ -28,7 +28,7 @@ class RepConv(nn.Module):
         if self.is_mutable_collection(STATISTICS):
             return x.with_values(nn.silu(wide(x).values + narrow(x).values))
         (kernel, bias), (centre, more_bias) = wide.folded(), narrow.folded()
-        kernel = lowered(kernel.at[1:2, 1:2].add(centre))
+        kernel = lowered(kernel + jnp.pad(centre, ((1, 1), (1, 1), (0, 0), (0, 0))))
         (y,) = convolve([x.masked.astype(kernel.dtype)], kernel, 1)
         return x.with_values(lowered(nn.silu(y + bias + more_bias)))
 

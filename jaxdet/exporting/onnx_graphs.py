@@ -50,6 +50,10 @@ def _save_simplified(graph: onnx.ModelProto, file: Path) -> None:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath, options.log_severity_level = str(file), _ERRORS_ONLY
     onnxruntime.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
+    simplified = onnx.load(file)  # which declares every domain that onnxruntime knows
+    del simplified.opset_import[:]
+    simplified.opset_import.extend(graph.opset_import)
+    onnx.save(simplified, file)
 
 
 def share_weights(folder: Path) -> None:

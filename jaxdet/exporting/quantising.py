@@ -17,6 +17,8 @@ from jaxdet.exporting.tracing import trace
 from jaxdet.inference.model import ModelPredictor
 from jaxdet.inference.standalone import program_name
 
+_KINDS = ("Conv", "Relu", "Pad", "MaxPool", "Add")
+
 
 def quantise(
     source: ModelPredictor,
@@ -39,6 +41,7 @@ def quantise(
                 model,
                 out / name,
                 _Feeds(source, canvas, records),
+                op_types_to_quantize=list(_KINDS),
                 per_channel=True,
                 activation_type=quantization.QuantType.QUInt8,
                 nodes_to_quantize=_chosen(model.graph, sensitive),
@@ -64,10 +67,10 @@ def _chosen(graph: onnx.GraphProto, sensitive: set[bytes]) -> list[str]:
     weights = {tensor.name: tensor for tensor in graph.initializer}
     chosen, outputs = [], set[str]()
     for node in graph.node:
-        if node.op_type == "Conv":
+        if node.op_type == "Conv" and node.input[1] in weights:
             fits = _contents(onnx.numpy_helper.to_array(weights[node.input[1]])) not in sensitive
         else:
-            fits = node.op_type in ("Relu", "MaxPool", "Add") and outputs.issuperset(node.input)
+            fits = node.op_type in _KINDS and outputs.issuperset(node.input)
         if fits:
             chosen.append(node.name)
             outputs.update(node.output)

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from jaxdet import ops
+from jaxdet import ops, portable
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.tokens import Tokens, Vectors
 from jaxdet.precision import exact, lowered
@@ -42,7 +42,11 @@ def attend(
     query = query * query.shape[-1] ** -0.5
     logits = jnp.matmul(lowered(query), lowered(key).mT, preferred_element_type=query.dtype)
     if keys.valid is not None:
-        logits = jnp.where(keys.valid[:, None, None, :], logits, jnp.finfo(logits.dtype).min)
+        valid, least = keys.valid[:, None, None, :], jnp.finfo(logits.dtype).min
+        if portable.plain.value:  # onnxruntime selects several times slower than it adds
+            logits += jnp.where(valid, 0, least / 2)
+        else:
+            logits = jnp.where(valid, logits, least)
     if keys.visible is not None:
         logits = jnp.where(keys.visible[:, None], logits, jnp.finfo(logits.dtype).min)
     weights = jax.nn.softmax(logits)

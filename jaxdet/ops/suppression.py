@@ -15,6 +15,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet import portable
+from jaxdet.ops.boxes import MIN_SIDE
 from jaxdet.ops.kernels import run_batch
 from jaxdet.ops.overlap import iou, pairwise
 from jaxdet.ops.vectors import cheapest, put
@@ -126,9 +127,9 @@ def _suppress(
         )
     )
     select = partial(_select, rescore, count)
-    default: Callable[[_Problem], Kept] = select
-    if on_accelerators and not portable.plain.value:
-        default = partial(on_accelerators, count)
+    default = partial(on_accelerators, count) if on_accelerators else select
+    if portable.plain.value:
+        default = partial(_select_plainly, rescore, count)
     kept = run_batch(problems, cpu=partial(lax.map, select), default=jax.vmap(default))
     return jax.tree.map(lambda each: each.reshape(*batch, count), kept)
 
@@ -137,8 +138,7 @@ def _select(rescore: Rescore, count: int, problem: _Problem) -> Kept:
     coordinates, scores, labels, setting = problem
 
     def keep_best(scores: Scores, _: None) -> tuple[Scores, Kept]:
-        free = jnp.ones(len(scores), bool)
-        best = scores.argmax() if portable.plain.value else cheapest(-scores, free)[0]
+        best = cheapest(-scores, jnp.ones(len(scores), bool))[0]
         found = scores[best] > -jnp.inf
         kept = Kept(jnp.where(found, best, -1), jnp.where(found, scores[best], 0))
         rivals = (labels == labels[best]) & (scores > -jnp.inf)
@@ -146,6 +146,26 @@ def _select(rescore: Rescore, count: int, problem: _Problem) -> Kept:
         return put(jnp.where(rivals, rescored, scores), best, -jnp.inf), kept
 
     return lax.scan(keep_best, scores, length=count)[1]
+
+
+def _select_plainly(rescore: Rescore, count: int, problem: _Problem) -> Kept:
+    """As `_select`, in few operations, for runtimes that dispatch each one by itself."""
+    coordinates, scores, labels, setting = problem
+    lows, highs = jnp.split(coordinates, 2)
+    areas, places = (highs - lows).clip(min=0).prod(0), jnp.arange(len(scores))
+    table = jnp.vstack([lows, highs, areas, labels])
+
+    def keep_best(scores: Scores, _: None) -> tuple[Scores, Kept]:
+        best = scores.argmax()
+        own = table.at[:, best[None]].get(mode="promise_in_bounds", wrap_negative_indices=False)
+        shared = (jnp.minimum(highs, own[2:4]) - jnp.maximum(lows, own[:2])).clip(min=0).prod(0)
+        overlap = shared / (areas + own[4] - shared).clip(min=MIN_SIDE**2)
+        rivals = (table[5] == own[5]) & (scores > -jnp.inf)
+        rescored = jnp.where(rivals, rescore(scores, overlap, setting), scores)
+        return jnp.where(places == best, -jnp.inf, rescored), Kept(best, scores.max())
+
+    indices, kept = lax.scan(keep_best, scores, length=count)[1]
+    return Kept(jnp.where(kept > -jnp.inf, indices, -1), jnp.where(kept > -jnp.inf, kept, 0))
 
 
 def _select_in_blocks(count: int, problem: _Problem) -> Kept:

@@ -135,10 +135,10 @@ def test_onnx_and_int8(coco_folder, tmp_path):
         done.profiles[0].scores.figures, abs=1e-3
     )
     graph = onnx.load(tmp_path / "32x32.onnx").graph
-    floats = {
-        tuple(t.dims) for t in graph.initializer if t.data_type == t.FLOAT and len(t.dims) == 4
-    }
-    assert {shape for shape in floats if shape[2:] == (3, 3)} == {(5, 16, 3, 3)}  # the box head
+    stored = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+    kernels = [stored.get(node.input[1], "int8") for node in graph.node if node.op_type == "Conv"]
+    assert set(kernels) == {"int8", (5, 16, 3, 3)}  # the box head stays in float
+    onnx.checker.check_model(tmp_path / "32x32.onnx")
 
     file = coco_folder / "val/3.png"
     alone = run_alone(AS_A_SCRIPT, tmp_path / "detector.py", file, without="jax onnx")
