@@ -55,7 +55,7 @@ class Glance(NamedTuple):
 class Explanation(NamedTuple):
     """Each query's likeliest detection, and its glance in the last layer."""
 
-    detections: Detections
+    queries: Detections
     glance: Glance
 
 

@@ -10,23 +10,27 @@ from jaxdet.analysis.findings import Findings
 from jaxdet.evaluation.coco import SMALL_SIDE
 from jaxdet.terminal import points
 
-_WORTH_SAYING, _MOST_ITEMS = 0.005, 5
+_WORTH_SAYING, _WIDE_GAP, _MOST_ERRORS = 0.005, 0.1, 4
 _FEW_OBJECTS, _CUT_OFF_SCORE = 20, 0.2
+_SHARPER = "Raise image_size, train for longer, and check that the annotated boxes are tight."
 
 
 class Advice(NamedTuple):
-    """`lost` is in the figure that `unit` names."""
-
     fault: str
-    lost: float
-    unit: str
+    cost: str
     evidence: str
     remedy: str
 
 
 def what_to_fix(findings: Findings) -> list[Advice]:
-    worthwhile = (each for each in _candidates(findings) if each.lost >= _WORTH_SAYING)
-    return sorted(worthwhile, key=lambda each: -each.lost)[:_MOST_ITEMS]
+    """The types of error by what they cost, and then what cuts across them."""
+    unit = f"AP{100 * findings.iou:g}"
+    errors = [
+        Advice(fault, f"costs {points(lost)} {unit}", *texts)
+        for lost, fault, *texts in sorted(_errors(findings), reverse=True)[:_MOST_ERRORS]
+        if lost >= _WORTH_SAYING
+    ]
+    return [*errors, *_small_objects(findings), *_loose_boxes(findings)]
 
 
 def shown(threshold: float) -> str:
@@ -59,73 +63,69 @@ def caveats(findings: Findings) -> Iterator[str]:
         )
 
 
-def _candidates(findings: Findings) -> Iterator[Advice]:
-    lost = {name: error.lost for name, error in findings.errors.items()}
-    unit, matrix = f"AP{100 * findings.iou:g}", findings.confusion
-    sharper = "Raise image_size, train for longer, and check that the annotated boxes are tight."
-    yield Advice(
-        "Objects are missed altogether",
+def _errors(findings: Findings) -> Iterator[tuple[float, str, str, str]]:
+    lost, matrix = {name: error.lost for name, error in findings.errors.items()}, findings.confusion
+    yield (
         lost["missed"],
-        unit,
-        _most(findings, "Most often missed", matrix[:-1, -1]) + _small_objects(findings),
-        "Add training images of such objects. If they are small, raise image_size or use --tile.",
+        "Objects are missed altogether",
+        _most(findings, "Most misses at the threshold", matrix[:-1, -1]),
+        "Add training images of such objects.",
     )
-    yield Advice(
-        "Boxes appear where nothing is annotated",
+    yield (
         lost["background"],
-        unit,
-        _most(findings, "Most false alarms", matrix[-1, :-1]),
+        "Boxes appear where nothing is annotated",
+        _most(findings, "Most false alarms at the threshold", matrix[-1, :-1]),
         "Look at the worst images first: if the objects are real, complete the annotations. "
         "If not, add training images of such backgrounds.",
     )
-    yield Advice(
-        "Classes are mixed up",
+    yield (
         lost["wrong class"] + lost["wrong class and place"],
-        unit,
+        "Classes are mixed up",
         _commonest_mix_ups(findings),
         "Check those classes' labels, add examples of them, or merge any that look the same.",
     )
-    yield Advice(
-        "Boxes are in the right area, but too far off to count",
+    yield (
         lost["badly placed"],
-        unit,
-        f"They overlap their object by less than {findings.iou:g}." + _small_objects(findings),
-        sharper,
+        "Boxes are in the right area, but too far off to count",
+        f"They overlap their object by less than {findings.iou:g}.",
+        _SHARPER,
     )
-    yield Advice(
-        "Objects get several boxes",
+    yield (
         lost["duplicate"],
-        unit,
+        "Objects get several boxes",
         "Each box after an object's first is a false alarm.",
         "Try --set model.decode=Nms, or a lower model.decode.threshold.",
     )
-    if findings.scores.iou is None:
-        figures = findings.scores
+
+
+def _small_objects(findings: Findings) -> Iterator[Advice]:
+    is_small, is_missed = findings.split.column("areas") < SMALL_SIDE**2, findings.is_missed
+    small, others = (is_missed[findings.is_required & own] for own in (is_small, ~is_small))
+    if min(len(small), len(others)) >= _FEW_OBJECTS and small.mean() > others.mean() + _WIDE_GAP:
+        yield Advice(
+            "Small objects are the weak spot",
+            f"{small.sum()} of the {is_missed.sum()} misses",
+            f"At the threshold, {small.mean():.0%} of objects under {SMALL_SIDE} px are missed, "
+            f"against {others.mean():.0%} of the others.",
+            "Raise image_size, or use --tile on large images.",
+        )
+
+
+def _loose_boxes(findings: Findings) -> Iterator[Advice]:
+    loose, tight = findings.scores["AP50"], findings.scores["AP75"]
+    if loose is not None and tight is not None and loose - tight > _WIDE_GAP:
         yield Advice(
             "Hits fit loosely",
-            findings.ap_at_iou - (figures["AP75"] or 0),
-            f"from {unit} to AP75",
-            f"{unit} is {points(findings.ap_at_iou)}, and {points(figures['AP75'])} if a hit must "
-            "overlap by 0.75. This matters only if you need exact outlines.",
-            sharper,
+            f"AP50 is {points(loose)}, and AP75 {points(tight)}",
+            "This matters if you need exact outlines, and not if you only count or locate.",
+            _SHARPER,
         )
 
 
 def _most(findings: Findings, what: str, counts: np.ndarray) -> str:
     labels = [label for label in np.argsort(-counts, kind="stable")[:3] if counts[label]]
     listed = ", ".join(f"{findings.classes[label].name} ({counts[label]})" for label in labels)
-    return f"{what}: {listed}." if listed else ""
-
-
-def _small_objects(findings: Findings) -> str:
-    is_small, is_missed = findings.split.column("areas") < SMALL_SIDE**2, findings.is_missed
-    small, others = (is_missed[findings.is_required & own] for own in (is_small, ~is_small))
-    if not (len(small) and len(others)) or small.mean() < 1.5 * others.mean() or not small.any():
-        return ""
-    return (
-        f" At the best threshold, {small.mean():.0%} of the objects under {SMALL_SIDE} px are not "
-        f"found, against {others.mean():.0%} of the others."
-    )
+    return f"{what}: {listed}." if listed else "Only at low scores."
 
 
 def _commonest_mix_ups(findings: Findings) -> str:
@@ -135,4 +135,4 @@ def _commonest_mix_ups(findings: Findings) -> str:
     listed = (
         f"{names[real]} taken for {names[said]} ({mixed[real, said]})" for real, said in commonest
     )
-    return f"Most often: {', '.join(listed)}." if commonest else "Mostly at low scores."
+    return f"At the threshold: {', '.join(listed)}." if commonest else "Mostly at low scores."

@@ -37,7 +37,7 @@ _KEY = {"hit": "hit", "miss": "miss", "alarm": "false alarm", "ignored": "crowd 
 def render(findings: Findings, subject: str, queries: QueryStudy | None) -> str:
     sections = _summary, _errors, _curves, _classes, _confusion, _worst_images
     pieces = [piece for section in sections for piece in section(findings)]
-    pieces += _queries(queries) if queries and queries.images else ()
+    pieces += _queries(queries, findings.threshold) if queries and queries.seen else ()
     return markup.page(subject, pieces, (files(__package__) / "page.css").read_text())
 
 
@@ -58,7 +58,7 @@ def _summary(findings: Findings) -> Iterator[Html]:
         tag(
             "li",
             tag("b", each.fault),
-            f" ({points(each.lost)} points {each.unit})",
+            f" ({each.cost})",
             tag("p", each.evidence),
             tag("p", tag("i", each.remedy)),
         )
@@ -156,22 +156,22 @@ def _worst_images(findings: Findings) -> Iterator[Html]:
         yield _gallery((faults_drawn(findings, index) for index in worst), "24rem")
 
 
-def _queries(study: QueryStudy) -> Iterator[Html]:
+def _queries(study: QueryStudy, threshold: float) -> Iterator[Html]:
     yield tag("h2", "Where queries look")
     yield tag(
         "p",
         "A query is one of the model's slots for an object. Yellow marks what it read in the last "
         "layer to give the green box: its attention, or the points that it sampled.",
     )
-    yield _gallery(study.glances, "17rem")
+    yield _gallery(study.glances(threshold), "17rem")
     yield tag("h2", "Where each query fires")
     yield tag(
         "p",
-        f"{len(study.fired)} of {study.queries} queries passed the threshold in {study.images} "
+        f"{len(study.fired(threshold))} queries passed the threshold in {len(study.seen)} "
         "images. For the busiest, each dot is the centre of a box, and larger for a larger box. "
         "Learned queries keep to a region. Those chosen from the image are only ranks, and roam.",
     )
-    yield _gallery(study.habits(), "8.5rem")
+    yield _gallery(study.habits(threshold), "8.5rem")
 
 
 def _gallery(figures: Iterable[Html], side: str) -> Html:

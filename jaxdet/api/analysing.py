@@ -13,10 +13,9 @@ from jaxdet.data import DataLike, Dataset, open_dataset
 from jaxdet.evaluation import Protocol
 from jaxdet.evaluation.results_file import read_results
 from jaxdet.inference import Predictor, Tiling
-from jaxdet.terminal import tracked
 from jaxdet.writing import make_folder, replacing
 
-_STUDIED_IMAGES, _HEAD_BYTES = 200, 500
+_HEAD_BYTES = 500
 
 
 def analyze(
@@ -36,17 +35,18 @@ def analyze(
         _check_page_file(page)
     if is_results_file(source):
         require(tiling is None, "Tiling needs a model. These results are made already.")
-        predictor, dataset = None, _with_any_images(data)
+        queries, dataset = None, _with_any_images(data)
         chosen = dataset.split(split)
         results = read_results(Path(name_of(source)).expanduser(), chosen, dataset.classes)
     else:
         dataset, predictor = open_dataset(data), opened(source)
         dataset = predictor.open(dataset)
         rules.check(chosen := dataset.split(split))
+        queries = QueryStudy(chosen.records, predictor.sizing, predictor.classes)
+        predictor = predictor.watched(queries.add) if page and not tiling else predictor
         results = predictor.results(chosen, dataset.classes, tiling)
     findings = examine(chosen, dataset.classes, results, rules)
     if page:
-        queries = _study(predictor, findings) if predictor and not tiling else None
         text = render(findings, f"{name or name_of(source)} on {dataset.source}", queries)
         with replacing(page) as draft:
             draft.write_text(text, encoding="utf-8")
@@ -65,17 +65,6 @@ def _with_any_images(data: DataLike) -> Dataset:
     dataset = open_dataset(data)
     sizes = (record.size for split in dataset.splits.values() for record in split.records)
     return dataset if all(map(all, sizes)) else open_dataset(data, needs_images=False)
-
-
-def _study(predictor: Predictor, findings: Findings) -> QueryStudy:
-    records = findings.split.spread(_STUDIED_IMAGES).records
-    explanations = predictor.explain(predictor.prepare(record.image()) for record in records)
-    sightings = (
-        (record, predictor.sizing.resized(record.size), explanation)
-        for record, explanation in zip(records, explanations, strict=False)
-    )
-    shown = tracked(sightings, len(records), "Following queries")
-    return QueryStudy.of(shown, predictor.classes, findings.threshold)
 
 
 def _check_page_file(page: Path) -> None:

@@ -106,9 +106,7 @@ def print_findings(findings: Findings, page: Path, as_json: bool) -> None:
         return
     print(f"AP {points(findings.scores['AP'])}. {findings.scores.method}.")
     for each in advice.what_to_fix(findings):
-        print(
-            printable(f"- {each.fault} ({points(each.lost)} points {each.unit}). {each.evidence}")
-        )
+        print(printable(f"- {each.fault} ({each.cost}). {each.evidence}"))
     print(advice.which_threshold(findings), f"See {page}.", sep="\n")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -33,11 +34,14 @@ class ModelPredictor(Predictor):
         self.model, self.variables = model, variables
         self._devices = parallel.Devices.all()
         self._products = precision.resolve(products, self._devices.members[0])
-        self._detect = self._mapped(self.apply)
+        self._run_batch = self._mapped(lambda *inputs: (self.apply(*inputs), None))
+        self._watch: Callable[[Any], None] = lambda explanation: None
 
     def detect(self, rows: Iterable[Images]) -> Iterator[Detections]:
         with _misfits_explained():
-            yield from map_rows(self._detect, zip(rows), self._devices)
+            for detections, explanation in map_rows(self._run_batch, zip(rows), self._devices):
+                self._watch(explanation)
+                yield detections
 
     def stages(self, batch: Images) -> Stages:
         network, decode = self._halves()
@@ -52,12 +56,12 @@ class ModelPredictor(Predictor):
             max(used, default=None),
         )
 
-    def explain(self, rows: Iterable[Images]) -> Iterator[Explanation]:
-        def explain(variables: Variables, images: Images) -> Any:
-            return self.model.apply(variables, images, method="explain", mutable=[GLANCES])[0]
-
-        if type(self.model).explain is not Detector.explain:
-            yield from map_rows(self._mapped(explain), zip(rows), self._devices)
+    def watched(self, watch: Callable[[Explanation], None]) -> Predictor:
+        if type(self.model).explain is Detector.explain:
+            return self
+        watched = copy(self)
+        watched._run_batch, watched._watch = self._mapped(self._explain), watch
+        return watched
 
     def cost(self, canvas: Size) -> dict[str, int]:
         """Operations are counted in their textbook forms, whatever shortcuts a platform takes."""
@@ -91,6 +95,12 @@ class ModelPredictor(Predictor):
     def apply(self, variables: Variables, images: Images, model: Detector | None = None) -> Any:
         with precision.products_in(self._products):
             return (model or self.model).apply(variables, images, method="detect")
+
+    def _explain(self, variables: Variables, images: Images) -> Any:
+        """The compiler runs the network once for both."""
+        with precision.products_in(self._products):
+            explained = self.model.apply(variables, images, method="explain", mutable=[GLANCES])
+        return self.apply(variables, images), explained[0]
 
     @cached_property
     def _on_devices(self) -> Variables:

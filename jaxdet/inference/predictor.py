@@ -53,9 +53,9 @@ class Predictor(ABC):
     def cost(self, canvas: Size) -> dict[str, int]:
         """`parameters`, `weight_bytes`, and `flops` for one image."""
 
-    def explain(self, rows: Iterable[Images]) -> Iterator[Explanation]:
-        """As `detect`, for each query. Gives nothing if the model has none."""
-        return iter(())
+    def watched(self, watch: Callable[[Explanation], None]) -> "Predictor":
+        """The same predictor, which hands over each image's explanation, if the model has any."""
+        return self
 
     def canvas(self, resized: Size) -> Size:
         return self.sizing.canvas(resized)
