@@ -79,7 +79,8 @@ def write_bundle(
     with _scratch(out) as scratch:
         draft = scratch / "float"
         _begin(source, draft, runtime, canvases)
-        with _refusal(source, runtime):
+        (other,) = standalone.WEIGHTS.keys() - {runtime}
+        with _refusal(source, runtime, f"Try --format {other}."):
             _convert(source, draft, runtime, canvases)
             share = agreement(source, BundlePredictor(draft), canvases, samples)
             if share < _LEAST_AGREEMENT:
@@ -91,7 +92,9 @@ def write_bundle(
 
             exact, draft = draft, scratch / "int8"
             shutil.copytree(exact, draft, ignore=shutil.ignore_patterns(standalone.WEIGHTS["onnx"]))
-            quantise(source, tracked(canvases, len(canvases), "Quantising"), exact, draft, samples)
+            with _refusal(source, "int8", "Try it without --int8."):
+                each = tracked(canvases, len(canvases), "Quantising")
+                quantise(source, each, exact, draft, samples)
             measure("int8", BundlePredictor(draft))
             _warn_of_loss(*profiles[-2:])
         _move(draft, out)
@@ -153,17 +156,16 @@ def _warn_of_loss(before: Profile, after: Profile) -> None:
 
 
 @contextmanager
-def _refusal(source: ModelPredictor, runtime: str) -> Iterator[None]:
+def _refusal(source: ModelPredictor, form: str, remedy: str) -> Iterator[None]:
     try:
         yield
     except (UserError, OSError):
         raise
     except Exception as error:  # a converter may fail in any way
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:300]
-        (other,) = standalone.WEIGHTS.keys() - {runtime}
         raise UserError(
-            f"{type(source.model).__name__} cannot be exported as {runtime}: {reason}. "
-            f"Nothing was written. Try --format {other}."
+            f"{type(source.model).__name__} cannot be exported as {form}: {reason}. "
+            f"Nothing was written. {remedy}"
         ) from error
 
 

@@ -23,8 +23,10 @@ class FeatureMap(NamedTuple):
     @classmethod
     def of(cls, images: Images) -> "FeatureMap":
         """Pixels, normalised by ImageNet's statistics."""
-        values = (images.pixels / 255 - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)
-        return cls(values, images.sizes, 1)
+        pixels, mean, std = images.pixels, jnp.array(IMAGENET_MEAN), jnp.array(IMAGENET_STD)
+        if portable.plain.value:  # onnxruntime is slow to broadcast along so short an axis
+            mean, std = (jnp.tile(x, (pixels.shape[2], 1)) for x in (mean, std))
+        return cls((pixels / 255 - mean) / std, images.sizes, 1)
 
     @property
     def valid(self) -> Bool[Array, "batch height width"]:

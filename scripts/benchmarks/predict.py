@@ -40,8 +40,8 @@ def peer(half: bool) -> Callable[[Path], Any]:
     return detect
 
 
-def ours(model: Any) -> Callable[[Path], Any]:
-    predictor = jaxdet.load(model)
+def ours(model: Any, **overrides: Any) -> Callable[[Path], Any]:
+    predictor = jaxdet.load(model, overrides=overrides)
     return lambda file: predictor.predict(file, THRESHOLD)[0].boxes
 
 
@@ -55,6 +55,7 @@ def run(rng: np.random.Generator) -> None:
     sides = {"transformers": peer(half=False)}
     if "bf16" in cpu_info() or torch_device() == "cuda":
         sides["transformers, bfloat16"] = peer(half=True)
+        sides["predict, bfloat16"] = ours(MODEL, precision="bfloat16")
     sides["predict"] = ours(MODEL)
     with tempfile.TemporaryDirectory() as scratch:
         sides["StableHLO"] = ours(jaxdet.export(MODEL, Path(scratch, "xla")))

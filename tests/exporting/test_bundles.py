@@ -137,7 +137,7 @@ def test_onnx_and_int8(coco_folder, tmp_path):
     graph = onnx.load(tmp_path / "32x32.onnx").graph
     stored = {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
     kernels = [stored.get(node.input[1], "int8") for node in graph.node if node.op_type == "Conv"]
-    assert set(kernels) == {"int8", (5, 16, 3, 3)}  # the box head stays in float
+    assert set(kernels) == {"int8", (4, 3, 7, 7), (5, 16, 3, 3)}  # the stem and the box head
     onnx.checker.check_model(tmp_path / "32x32.onnx")
 
     file = coco_folder / "val/3.png"
