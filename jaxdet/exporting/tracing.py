@@ -1,6 +1,7 @@
 """A detector as a program for one image on one canvas, with all work on its weights done."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -29,7 +30,8 @@ def trace(model: Detector, variables: Variables, canvas: Size, plain: bool) -> T
     def detect(variables: Variables, *images: Array) -> Any:
         return model.apply(variables, Images(*images), method="detect")
 
-    with portable.folding(True), portable.plain(plain):
+    precision = jax.default_matmul_precision("default") if plain else nullcontext()  # for the marks
+    with portable.folding(True), portable.plain(plain), precision:
         whole = jax.make_jaxpr(detect)(variables, *input_shapes(canvas))
     *stored, pixels, sizes = whole.jaxpr.invars
     early, late, known = _divided(whole.jaxpr, stored)
