@@ -1,7 +1,7 @@
 """How much sooner do DETR's descendants, and FCOS, converge than DETR on the built-in shapes?
 
 All train one tiny backbone from scratch, with one optimiser, on the same batches. As in the papers,
-DETR has a longer schedule.
+DETR has a longer schedule. DN-DETR needs one too, to reach DETR's AP.
 """
 
 from jaxdet import recipes
@@ -19,6 +19,12 @@ sweep = over_seeds(
     [
         {"name": "DETR", "steps": 2000, "evaluations": 10},
         *({"name": name, "model": recipe.model} for name, recipe in others.items()),
+        {
+            "name": "DN-DETR, longer",
+            "model": others["DN-DETR"].model,
+            "steps": 1200,
+            "evaluations": 6,
+        },
     ],
     seeds=3,
 )

@@ -13,6 +13,7 @@ from jaxdet.config import require
 from jaxdet.data import DataLike, open_dataset
 from jaxdet.data.drawing import is_drawing, save_drawing
 from jaxdet.inference import Predictor, profiling
+from jaxdet.inference.bundles import BundlePredictor
 from jaxdet.inference.profiling import Profile
 from jaxdet.writing import make_folder, replacing
 
@@ -46,7 +47,8 @@ def profile(
         usual = load(model, experiment, overrides)
         own = dataset and usual.open(dataset)
         truth = (own.split(split), own.classes) if own else None
-        for size in image_sizes or [usual.sizing.long_side]:
+        sizes = () if isinstance(usual, BundlePredictor) else image_sizes
+        for size in sizes or [usual.sizing.long_side]:
             changes = _resizing(usual, size)
             predictor = (
                 load(model, experiment, {**(overrides or {}), **changes}) if changes else usual

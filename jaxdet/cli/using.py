@@ -1,6 +1,7 @@
 """The commands that use a trained model or its results."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -68,7 +69,8 @@ def predict(
     tiling, outputs = _tiling(tile, overlap), Outputs(images, out, draw)
     stream = _load(model, experiment, changes).stream(outputs.files, threshold, tiling)
     total, detections, bad = len(outputs.files), 0, 0
-    for name, found in tracked(outputs.write(stream), total, "Detecting"):
+    named, is_on_screen = outputs.write(stream), out is None and sys.stdout.isatty()
+    for name, found in named if is_on_screen else tracked(named, total, "Detecting"):
         detections, bad = detections + len(found), bad + bool(found.error)
         if found.error:
             note(printable(found.error))

@@ -52,7 +52,7 @@ MODELS = {
 }
 
 
-LONG = dict.fromkeys(MODELS.keys() - {"detr", "two-stage", "fcos"}, pytest.mark.long)
+LONG = dict.fromkeys(MODELS.keys() - {"detr", "fcos"}, pytest.mark.long)
 
 
 @pytest.fixture(
