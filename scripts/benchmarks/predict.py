@@ -17,6 +17,7 @@ from PIL import Image
 
 import jaxdet
 from benchmarks.common import cpu_info, median_seconds, print_header, print_row, torch_device
+from jaxdet.cli.printing import print_profiles
 from jaxdet.data import open_dataset
 
 MODEL, IMAGES, THRESHOLD = "facebook/detr-resnet-50", 6, 0.5
@@ -60,9 +61,9 @@ def run(rng: np.random.Generator) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sides["StableHLO"] = ours(jaxdet.export(MODEL, Path(scratch, "xla")))
         sides["ONNX"] = ours(jaxdet.export(MODEL, Path(scratch, "onnx"), "onnx"))
-        sides["ONNX, int8"] = ours(
-            jaxdet.export(MODEL, Path(scratch, "int8"), data=data, int8=True)
-        )
+        small = jaxdet.export(MODEL, Path(scratch, "int8"), data=data, int8=True)
+        print_profiles(small.profiles)
+        sides["ONNX, int8"] = ours(small)
         best = {name: detect(files[0])[0] for name, detect in sides.items()}
         for name in ("predict", "StableHLO", "ONNX"):
             np.testing.assert_allclose(
