@@ -74,7 +74,7 @@ def test_ten_minutes_from_an_imagenet_backbone(recipe, folder, least, real_data,
 
 @pytest.mark.parametrize(("folder", "least"), [("bccd_voc/BCCD", 0.56), ("chess_yolo", 0.745)])
 def test_fast_in_a_fixed_number_of_steps(folder, least, real_data, tmp_path):
-    command("train", "fast", "--data", real_data / folder, "--out", tmp_path, "steps=1400")
+    command("train", "fast", "--data", real_data / folder, "--out", tmp_path, "steps=600")
     assert evaluate(tmp_path, real_data / folder)["AP"] >= least
 
 

@@ -54,13 +54,14 @@ def images_of(size, *sides):
 @pytest.mark.parametrize(
     ("records", "compute", "expected"),
     [
-        (images_of((480, 640), [44, 200]), 5, (320, 4, 64, 4)),
-        (images_of((480, 640), [44], [200] * 50), 5, (320, 4, 64, 4)),  # a rare class counts
-        (images_of((480, 640), [300]), 5, (256, 8, 64, 4)),
-        (images_of((4000, 3000), [20]), 5, (416, 2, 64, 4)),
+        (images_of((480, 640), [44, 200]), 5, (320, 4, 64, 1)),
+        (images_of((480, 640), [44], [200] * 50), 5, (320, 4, 64, 1)),  # a rare class counts
+        (images_of((480, 640), [300]), 5, (256, 8, 64, 1)),
+        (images_of((4000, 3000), [20]), 5, (416, 2, 64, 1)),
         (images_of((4000, 3000), [20]), 80, (832, 2, 128, 1)),
         (images_of((380, 300), [4]), 80, (384, 8, 128, 1)),
-        (images_of((480, 640)), 5, (320, 4, 64, 4)),
+        (images_of((480, 640)), 5, (320, 4, 64, 1)),
+        (images_of((480, 640), [44]), 3, (288, 4, 64, 4)),
     ],
 )
 def test_fast_adapts_to_the_objects_and_the_budget(records, compute, expected):

@@ -86,7 +86,7 @@ def _labels(
 ) -> Int[np.ndarray, " n"]:
     """Results that name their classes may number them as they like."""
     keys = _keys(entries, "category", "category_id")
-    names = [Category(str(k), k) for k in dict.fromkeys(keys) if not isinstance(k, _Other)]
+    names = [Category(str(k).strip(), k) for k in dict.fromkeys(keys) if not isinstance(k, _Other)]
     if names and (strangers := unknown_classes(names, classes, str(path), "the truth")):
         note(f"The truth has no class {some_of(strangers)}. Those detections are not scored.")
     by_name = dict(zip((c.id for c in names), join_classes(names, classes).tolist(), strict=True))

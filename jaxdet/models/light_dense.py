@@ -1,4 +1,4 @@
-"""A dense detector with little to learn and little to compute, for a frozen backbone."""
+"""A dense detector with little to learn and little to compute."""
 
 import flax.linen as nn
 import jax.numpy as jnp
