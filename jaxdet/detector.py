@@ -4,17 +4,22 @@ from abc import ABC, abstractmethod
 
 import flax.linen as nn
 
-from jaxdet.structures import Detections, Explanation, Images, Losses, Targets
+from jaxdet.structures import Detections, Explanation, Images, Losses, Needs, Targets
 
 
 class Detector(nn.Module, ABC, kw_only=True):
     """A Flax module that owns its loss and its decoding.
 
     Training sets `num_classes` from the data. Weights that depend on the classes belong in modules
-    named `classifier`, which fine-tuning replaces.
+    whose names end in `classifier`, which fine-tuning replaces.
     """
 
     num_classes: int = 0
+
+    @property
+    def needs(self) -> Needs:
+        """Only what a model asks for is read, augmented and sent to it."""
+        return Needs()
 
     @abstractmethod
     def loss(self, images: Images, targets: Targets, train: bool) -> Losses:

@@ -1,6 +1,8 @@
 """The arrays that pass between data, models and the trainer.
 
 Boxes are float32 xyxy in canvas pixels. Labels run from 0 to classes - 1, with no background.
+A mask is a small grid that fills its box: how much of each cell is the object's, out of 255 in
+targets and out of 1 in detections. A target with no mask has zeros.
 Batches hold NumPy arrays on the host and JAX arrays on a device.
 """
 
@@ -22,17 +24,29 @@ GLANCES = "intermediates"
 DEFAULT_THRESHOLD = 0.5
 
 
+class Needs(NamedTuple):
+    """What a model takes besides pixels and boxes: objects' masks, or so many proposals."""
+
+    masks: bool = False
+    proposals: int = 0
+
+
 class Images(NamedTuple):
-    """Images at the top left of one canvas, with their unpadded heights and widths."""
+    """Images at the top left of one canvas, with their unpadded heights and widths.
+
+    `proposals` are for a model that needs them. Empty boxes fill the unused slots.
+    """
 
     pixels: UInt8[Array, "batch height width 3"]
     sizes: Int[Array, "batch 2"]
+    proposals: Float[Array, "batch proposals 4"] | None = None
 
 
 class Targets(NamedTuple):
     boxes: Float[Array, "*batch slots 4"]
     labels: Int[Array, "*batch slots"]
     valid: Bool[Array, "*batch slots"]
+    masks: UInt8[Array, "*batch slots side side"] | None = None
 
 
 class Detections(NamedTuple):
@@ -40,6 +54,7 @@ class Detections(NamedTuple):
     scores: Float[Array, "batch detections"]
     labels: Int[Array, "batch detections"]
     valid: Bool[Array, "batch detections"]
+    masks: Float[Array, "batch detections side side"] | None = None
 
 
 class Glance(NamedTuple):
@@ -75,12 +90,14 @@ class Losses(NamedTuple):
     """Named terms, means to log beside them, and whether the step may be trusted.
 
     Where matching is one to one, `matches` holds each target's query in the last layer, or -1.
+    `taught` says which targets have a positive query.
     """
 
     terms: dict[str, Term]
     diagnostics: dict[str, Term]
     ok: Bool[Array, ""] | bool = True
     matches: Int[Array, "batch slots"] | None = None
+    taught: Bool[Array, "batch slots"] | None = None
 
     @property
     def total(self) -> Float[Array, ""]:
@@ -99,4 +116,4 @@ class Losses(NamedTuple):
             own | {f"{prefix}_{name}": term for name, term in added.items()}
             for own, added in ((self.terms, other.terms), (self.diagnostics, other.diagnostics))
         )
-        return Losses(terms, diagnostics, self.ok & other.ok, self.matches)
+        return self._replace(terms=terms, diagnostics=diagnostics, ok=self.ok & other.ok)

@@ -27,7 +27,7 @@ def mosaics(split: Split, across: int) -> Split:
         sheets[number].paste(record.image(), tuple(corner[::-1]))
     image = split.columns.image
     boxes = split.column("boxes") + np.tile(corners[image, ::-1], 2)
-    objects = Objects(numbers[image], boxes, *map(split.column, Objects._fields[2:]))
+    objects = Objects(numbers[image], boxes, *map(split.column, Objects._fields[2:-1]))
     listed = [Listed(i, str(i), sheet.copy, sheet.size[::-1]) for i, sheet in enumerate(sheets)]
     return Split(make_records(listed, objects), split.label_of_id)
 

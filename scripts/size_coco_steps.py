@@ -17,6 +17,7 @@ import numpy as np
 from jax.experimental import topologies
 
 from jaxdet import config, parallel, precision, recipes
+from jaxdet.data.masks import GRID_SIDE
 from jaxdet.structures import Images, Targets
 from jaxdet.training import Experiment
 from jaxdet.training.state import State
@@ -48,6 +49,7 @@ def abstract_step(experiment: Experiment, devices: parallel.Devices) -> tuple[Ca
         np.empty((rows, SLOTS, 4), np.float32),
         np.empty((rows, SLOTS), np.int32),
         np.empty((rows, SLOTS), bool),
+        np.empty((rows, SLOTS, GRID_SIDE, GRID_SIDE), np.uint8) if model.needs.masks else None,
     )
     shapes = jax.eval_shape(partial(model.init, method="detect"), jax.random.key(0), images)
     variables = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), shapes)

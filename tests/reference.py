@@ -52,3 +52,46 @@ def seeded_candidates(count, side=1000):
     jitter = 0.15 * rng.uniform(-1, 1, (5, len(sides), 4)) * np.tile(sides, 2)
     boxes = (np.hstack([corner, corner + sides]) + jitter).reshape(-1, 4).astype(np.float32)
     return boxes, rng.rand(len(boxes)).astype(np.float32), rng.randint(3, size=len(boxes))
+
+
+PROPOSALS, SAMPLED = 100, 32  # of the R-CNNs
+REGIONS_SIZE = (512, 640)
+
+
+def seeded_detector(shapes):
+    """As `seeded_tensor`, with modest deltas, and SSD's pixels of up to 255 brought down."""
+    gains = {"bbox": 0.2, "regression_head.module": 0.2, "features.0.": 0.02, "scale_weight": 20}
+    return {
+        name: seeded_tensor(name, shape) * next((g for k, g in gains.items() if k in name), 1)
+        for name, shape in shapes.items()
+    }
+
+
+def group_of(name):
+    return ".".join(name.split(".")[:2])
+
+
+def seeded_objects(height, width, has_masks=False):
+    """Boxes are xyxy. Those with masks are 56 whole pixels wide, so that a grid loses nothing."""
+    pixels, labels, boxes = seeded_batch(height, width)
+    centres = [own[:, :2] * (width, height) for own in boxes]
+    if has_masks:
+        grids = [255 * (_rng("masks").rand(len(own), 7, 7) > 0.5) for own in labels]
+        grids = [own.repeat(8, axis=1).repeat(8, axis=2).astype(np.uint8) for own in grids]
+        return pixels, labels, [np.hstack([c.round() - 28, c.round() + 28]) for c in centres], grids
+    halves = [own[:, 2:] * (width, height) / 2 for own in boxes]
+    return (
+        pixels,
+        labels,
+        [np.hstack([c - h, c + h]) for c, h in zip(centres, halves, strict=True)],
+        None,
+    )
+
+
+def seeded_regions():
+    """Maps at strides 4 to 32, and two images' boxes of all sizes, some of them partly outside."""
+    height, width = REGIONS_SIZE
+    maps = [probe(str(s), (2, height // s, width // s, 3)) for s in (4, 8, 16, 32)]
+    boxes = seeded_candidates(100, 700)[0][:40].reshape(2, 20, 4) - 30
+    boxes[0, :3] = (-60, -50, 560, 500), (100, 100, 101, 103), (600, 480, 700, 600)
+    return maps, boxes

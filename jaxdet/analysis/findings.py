@@ -79,7 +79,7 @@ class Findings:
     @cached_property
     def overlaps(self) -> Float[np.ndarray, " detections"]:
         """Each detection's best IoU with an object of its class."""
-        (image, xywh, _, labels), truth = self.detections, self.split.columns
+        (image, xywh, _, labels, _), truth = self.detections, self.split.columns
         groups = (
             i * len(self.classes) + c for i, c in ((image, labels), (truth.image, truth.labels))
         )

@@ -32,7 +32,7 @@ def faults_drawn(findings: Findings, index: int) -> Html:
             yield kind, box, findings.classes[label].name
 
     def detections(kind: str, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray, str]]:
-        _, xywh, scores, labels = found.select(shown & rows)
+        _, xywh, scores, labels, _ = found.select(shown & rows)
         for box, score, label in zip(from_xywh(xywh), scores, labels, strict=True):
             yield kind, box, f"{findings.classes[label].name} {score:.2f}"
 

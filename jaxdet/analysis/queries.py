@@ -57,7 +57,7 @@ class QueryStudy:
             for pair, queries in zip(self._glances, self.seen, strict=False)
             for query in _firing(queries, threshold)[:_GLANCES_AN_IMAGE]
         )
-        for record, glance, (boxes, scores, labels, _), query in islice(chosen, _GLANCES):
+        for record, glance, (boxes, scores, labels, *_), query in islice(chosen, _GLANCES):
             caption = f"Query {query}: {self._classes[int(labels[query])].name} {scores[query]:.2f}"
             picture = _glance(record, glance, query, np.asarray(boxes[query]))
             yield tag("figure", picture, tag("figcaption", caption))

@@ -5,15 +5,16 @@ import os
 import sys
 import traceback
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from jaxdet.config import require
-from jaxdet.data import Sample, Split
+from jaxdet.data import Split
 from jaxdet.data.samples import Samples
 from jaxdet.data.sheet import SHEET_IMAGES, first_batch
+from jaxdet.data.transforms.pipeline import AnySample
 from jaxdet.errors import UserError, choices
 from jaxdet.recipes import RECIPES
 from jaxdet.training import Experiment
@@ -45,13 +46,11 @@ def load_study(source: ExperimentLike) -> tuple[Experiment, Any]:
     return experiment, declared.get("sweep")
 
 
-def augmented_samples(source: str, overrides: Mapping[str, Any], split: Split) -> list[Sample]:
+def augmented_samples(experiment: Experiment, split: Split) -> list[AnySample]:
     """A sheet's worth of what an experiment would first train on."""
-    experiment = load_experiment(source).override({**overrides, "batch_size": SHEET_IMAGES})
-    require(bool(split.records), "The split has no images to draw.")
+    plan = experiment.override(batch_size=SHEET_IMAGES).adapted(split.records)
     split.verify()
-    with blaming(source):
-        return first_batch(experiment.loader(Samples(split.records, experiment.sizing)))
+    return first_batch(plan.loader(Samples(split.records, plan.sizing, needs=plan.model.needs)))
 
 
 @contextmanager

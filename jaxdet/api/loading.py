@@ -25,8 +25,8 @@ def load(
     """Opens a run folder at its best checkpoint, a bundle, or a published detector's id or folder.
 
     Loading runs no code from the folder, so a model with custom parts needs its `experiment`.
-    `overrides` may change `model.decode`, `model.inference_layers`, `image_size`, `short_side` and
-    `precision`.
+    `overrides` may change the model's decoding, `model.inference_layers`, `image_size`,
+    `short_side` and `precision`.
     """
     if is_bundle(folder := Path(model).expanduser()):
         require(not overrides, f"{model}: a bundle's settings are fixed. Export it with --set.")

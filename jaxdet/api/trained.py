@@ -19,7 +19,17 @@ from jaxdet.structures import Variables
 from jaxdet.training import Run
 from jaxdet.training.checkpoints import Checkpoints
 
-_CHANGEABLE = ("model.decode", "model.inference_layers", "image_size", "short_side", "precision")
+_CHANGEABLE = (
+    "model.decode",
+    "model.head.decode",
+    "model.suppress",
+    "model.count",
+    "model.proposer.count",
+    "model.inference_layers",
+    "image_size",
+    "short_side",
+    "precision",
+)
 
 
 @dataclass(frozen=True)

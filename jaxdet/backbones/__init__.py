@@ -2,10 +2,13 @@
 
 from jaxdet.backbones.aggregation import PathAggregation
 from jaxdet.backbones.base import Backbone
+from jaxdet.backbones.csp import CspNet, CspPan
+from jaxdet.backbones.hourglass import Hourglass, Upsampling
 from jaxdet.backbones.hybrid import HybridEncoder
 from jaxdet.backbones.necks import ChannelMapper, Fpn, Neck
 from jaxdet.backbones.resnet import ResNet, ResNetD, resnet18, resnet34, resnet50, resnet101
 from jaxdet.backbones.tiny import TinyNet
+from jaxdet.backbones.vgg import Extras, Vgg, VggExtras
 from jaxdet.backbones.vit import VisionTransformer, dinov2_base, dinov2_small
 from jaxdet.layers.norms import BatchNorm
 
@@ -13,13 +16,20 @@ __all__ = [
     "Backbone",
     "BatchNorm",
     "ChannelMapper",
+    "CspNet",
+    "CspPan",
+    "Extras",
     "Fpn",
+    "Hourglass",
     "HybridEncoder",
     "Neck",
     "PathAggregation",
     "ResNet",
     "ResNetD",
     "TinyNet",
+    "Upsampling",
+    "Vgg",
+    "VggExtras",
     "VisionTransformer",
     "dinov2_base",
     "dinov2_small",

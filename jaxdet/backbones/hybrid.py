@@ -6,31 +6,13 @@ from jaxtyping import Array, Float
 
 from jaxdet.backbones.necks import Neck, enlarged
 from jaxdet.config import part, require, require_positive
-from jaxdet.layers.convolution import Activation, ConvNorm
-from jaxdet.layers.convolving import convolve
+from jaxdet.layers.blocks import RepConv, conv_bn
 from jaxdet.layers.dense import gelu
 from jaxdet.layers.features import FeatureMap
-from jaxdet.layers.norms import BatchNorm
 from jaxdet.layers.positions import cell_positions
 from jaxdet.layers.tokens import Tokens
 from jaxdet.layers.transformer import Transformer, check_sizes
-from jaxdet.precision import lowered
 from jaxdet.remat import recomputable
-from jaxdet.structures import STATISTICS
-
-
-class RepConv(nn.Module):
-    """Trains as a 3x3 and a 1x1 convolution, each with a BatchNorm, and detects as one 3x3."""
-
-    @nn.compact
-    def __call__(self, x: FeatureMap) -> FeatureMap:
-        wide, narrow = (_conv(x.values.shape[-1], size, 1, None, f"conv{size}") for size in (3, 1))
-        if self.is_mutable_collection(STATISTICS):
-            return x.with_values(nn.silu(wide(x).values + narrow(x).values))
-        (kernel, bias), (centre, more_bias) = wide.folded(), narrow.folded()
-        kernel = lowered(kernel + jnp.pad(centre, ((1, 1), (1, 1), (0, 0), (0, 0))))
-        (y,) = convolve([x.masked.astype(kernel.dtype)], kernel, 1)
-        return x.with_values(lowered(nn.silu(y + bias + more_bias)))
 
 
 class Fusion(nn.Module):
@@ -42,11 +24,11 @@ class Fusion(nn.Module):
     def __call__(self, arriving: Float[Array, "batch h w c"], level: FeatureMap) -> FeatureMap:
         width = level.values.shape[-1]
         both = level.with_values(jnp.concatenate([arriving, level.values], axis=-1))
-        x, bypass = (_conv(self.inner, 1, 1, nn.silu, name)(both) for name in ("entry", "bypass"))
+        x, bypass = (conv_bn(self.inner, 1, 1, nn.silu, name)(both) for name in ("entry", "bypass"))
         for index in range(self.depth):
             x = RepConv(name=f"block{index}")(x)
         x = x.with_values(x.values + bypass.values)
-        return x if self.inner == width else _conv(width, 1, 1, nn.silu, "exit")(x)
+        return x if self.inner == width else conv_bn(width, 1, 1, nn.silu, "exit")(x)
 
 
 @part
@@ -70,7 +52,9 @@ class HybridEncoder(Neck):
     def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
         check_sizes(width, self.heads, 0)
         sizes = max(1, int(width * self.expansion)), self.depth
-        levels = [_conv(width, 1, 1, None, f"input{i}")(x) for i, x in enumerate(self.last(stages))]
+        levels = [
+            conv_bn(width, 1, 1, None, f"input{i}")(x) for i, x in enumerate(self.last(stages))
+        ]
 
         top = levels[-1]
         tokens = Tokens.of(top)._replace(positions=cell_positions(top).reshape(1, -1, width))
@@ -81,21 +65,17 @@ class HybridEncoder(Neck):
         levels[-1] = top.with_values(content.reshape(top.values.shape))
 
         for step, index in enumerate(reversed(range(len(levels) - 1))):
-            levels[index + 1] = _conv(width, 1, 1, nn.silu, f"lateral{step}")(levels[index + 1])
+            levels[index + 1] = conv_bn(width, 1, 1, nn.silu, f"lateral{step}")(levels[index + 1])
             arriving = enlarged(levels[index + 1], levels[index])
             levels[index] = Fusion(*sizes, name=f"top_down{step}")(arriving, levels[index])
         for index in range(len(levels) - 1):
-            arriving = _conv(width, 3, 2, nn.silu, f"reduce{index}")(levels[index]).values
+            arriving = conv_bn(width, 3, 2, nn.silu, f"reduce{index}")(levels[index]).values
             levels[index + 1] = Fusion(*sizes, name=f"bottom_up{index}")(
                 arriving, levels[index + 1]
             )
 
-        outputs = [_conv(width, 1, 1, None, f"output{i}")(x) for i, x in enumerate(levels)]
+        outputs = [conv_bn(width, 1, 1, None, f"output{i}")(x) for i, x in enumerate(levels)]
         for index in range(self.extra):
             source = outputs[-1] if index else levels[-1]
-            outputs.append(_conv(width, 3, 2, None, f"output{len(outputs)}")(source))
+            outputs.append(conv_bn(width, 3, 2, None, f"output{len(outputs)}")(source))
         return [x.map(lambda values: values.astype(float)) for x in outputs]
-
-
-def _conv(features: int, size: int, stride: int, activation: Activation, name: str) -> ConvNorm:
-    return ConvNorm(features, size, stride, BatchNorm(parent=None), activation, name=name)

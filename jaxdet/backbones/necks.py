@@ -5,13 +5,14 @@ from abc import ABC, abstractmethod
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from jaxdet.config import part, require, require_positive
+from jaxdet.config import optional, part, require, require_positive
 from jaxdet.layers.convolution import Conv
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.features import FeatureMap
 from jaxdet.layers.norms import GroupNorm
 
 _MAX_EXTRA_LEVELS = 8
+_EXTENSIONS = ("level", "stage", "pool")
 
 
 class SimplePyramid(nn.Module):
@@ -58,9 +59,18 @@ class Neck(nn.Module, ABC):
 
 @part
 class Fpn(Neck):
-    """A feature pyramid network, in which each level also receives the coarser ones."""
+    """A feature pyramid network, in which each level also receives the coarser ones.
+
+    The first extra level is a convolution of the last "level" or of the backbone's last "stage",
+    and each later one of the one before. To `extend` by "pool" is to take every other cell.
+    """
 
     extra: int = 2
+    extend: str = optional("level")
+
+    def __post_init__(self) -> None:
+        require(self.extend in _EXTENSIONS, f"neck.extend is one of {_EXTENSIONS}.")
+        super().__post_init__()
 
     @nn.compact
     def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
@@ -70,8 +80,12 @@ class Fpn(Neck):
             merged[index] = fine.with_values(fine.values + enlarged(coarse, fine))
         levels = [Conv(width, 3, name=f"level{i}")(x) for i, x in enumerate(merged)]
         for index in range(self.extra):
-            source = levels[-1].map(nn.relu) if index else levels[-1]
-            levels.append(Conv(width, 3, 2, name=f"level{len(levels)}")(source))
+            x = levels[-1]
+            if self.extend == "pool":
+                levels.append(x.with_values(x.values[:, ::2, ::2], stride=2))
+            else:
+                x = x.map(nn.relu) if index else stages[-1] if self.extend == "stage" else x
+                levels.append(Conv(width, 3, 2, name=f"level{len(levels)}")(x))
         return levels
 
 

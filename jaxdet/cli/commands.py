@@ -112,32 +112,40 @@ def data(
     ] = False,
     sheet: Annotated[Path | None, Option(help="Draw samples into this image file.")] = None,
     recipe: Annotated[
-        str | None, Option(help="Augment the sheet as this recipe or experiment file does.")
+        str | None,
+        Option(help="Count the objects that this experiment cannot learn, and augment the sheet."),
     ] = None,
-    split: Annotated[str | None, Option(help="The sheet's split. Default: train.")] = None,
+    split: Annotated[
+        str | None, Option(help="That of --sheet and --recipe. Default: train.")
+    ] = None,
     coco: Annotated[Path | None, Option(help="Write the dataset to this new COCO folder.")] = None,
 ) -> None:
     """Show a dataset's classes, splits and problems. Draw it, or convert it."""
     from jaxdet.data import open_dataset, survey, write_coco
     from jaxdet.data.sheet import plain_samples, save_sheet
 
-    require(bool(sheet) or not (recipe or split), "--recipe and --split need --sheet FILE.")
+    require(bool(sheet or recipe) or not split, "--split needs --sheet FILE or --recipe.")
     require(bool(recipe) or not overrides, f"Give one path. Settings need --recipe: {overrides}")
-    dataset = open_dataset(path)
-    if sheet:
+    dataset, more = open_dataset(path), {}
+    if sheet or recipe:
         chosen = dataset.split(split or ("train" if "train" in dataset.splits else None))
-        if recipe:
-            from jaxdet.api.experiments import augmented_samples
+        require(bool(chosen.records), "The split has no images. Choose another with --split.")
+    if recipe:
+        from jaxdet.api.coverage import coverage
+        from jaxdet.api.experiments import augmented_samples, blaming, load_experiment
 
-            samples = augmented_samples(recipe, parse_overrides(overrides or []), chosen)
-        else:
-            samples = plain_samples(chosen.records)
+        plan = load_experiment(recipe).override(parse_overrides(overrides or []))
+        with blaming(recipe):
+            more["assignment"] = coverage(plan, chosen, dataset.classes)
+            samples = augmented_samples(plan, chosen) if sheet else []
+    if sheet:
+        samples = samples if recipe else plain_samples(chosen.records)
         save_sheet(samples, dataset.classes, sheet)
         note(f"Drew {sheet}.")
     if coco:
         write_coco(dataset, coco)
         note(f"Wrote {coco}.")
-    printing.print_survey(survey(dataset, all_images), as_json)
+    printing.print_survey(survey(dataset, all_images) | more, as_json)
 
 
 @app.command()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,7 +42,9 @@ def print_scores(scores: Scores, as_json: bool) -> None:
     defined = [(name, points(ap)) for name, ap in scores.per_class.items() if ap is not None]
     print_table(("class", "AP"), defined)
     print(scores.method)
-    print_table(list(scores.figures), [[points(value) for value in scores.figures.values()]])
+    for _, group in groupby(scores.figures, lambda name: name.startswith("mask_")):
+        names = list(group)
+        print_table(names, [[points(scores[name]) for name in names]])
 
 
 def print_survey(survey: dict[str, Any], as_json: bool) -> None:
@@ -76,6 +79,13 @@ def print_survey(survey: dict[str, Any], as_json: bool) -> None:
         (name, *(own["per_class"][name] for own in splits.values())) for name in survey["classes"]
     )
     print_table(("class", *splits), rows)
+    if taught := survey.get("assignment"):
+        kinds = [*taught["box_sizes"].items(), *taught["per_class"].items()]
+        which = ", ".join(f"{count} {printable(kind)}" for kind, count in kinds if count)
+        print(
+            f"The recipe leaves {taught['without_positive']} of {taught['objects']} objects with "
+            f"no positive, in {taught['images']} images" + (f": {which}." if which else ".")
+        )
     for problem in survey["problems"]:
         print(
             f"{problem['count']} {problem['what']}",
@@ -163,7 +173,9 @@ def print_profiles(profiles: Sequence[Profile]) -> None:
 
 def print_run(run: Run) -> None:
     best = max(reversed(run.validations()), key=lambda line: line["AP"] or 0)
-    print(f"Best: AP {points(best['AP'])}, AP50 {points(best['AP50'])} at step {best['step']}.")
+    names = (name for name in ("AP", "AP50", "mask_AP", "mask_AP50") if name in best)
+    figures = ", ".join(f"{name.replace('_', ' ')} {points(best[name])}" for name in names)
+    print(f"Best: {figures} at step {best['step']}.")
     print(f"See {run.path / 'curves.png'} and {run.path / 'detections.png'}.")
 
 

@@ -14,6 +14,7 @@ from jaxdet.config.tree import (
     scalar,
     scalars,
     unstored,
+    walk,
 )
 
 __all__ = [
@@ -33,4 +34,5 @@ __all__ = [
     "scalar",
     "scalars",
     "unstored",
+    "walk",
 ]

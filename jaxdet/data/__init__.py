@@ -24,6 +24,7 @@ from jaxdet.data.transforms import (
     Until,
     ZoomOut,
 )
+from jaxdet.data.transforms.pipeline import MaskedSample
 
 __all__ = [
     "Category",
@@ -34,6 +35,7 @@ __all__ = [
     "DetrMultiScale",
     "IouCrop",
     "LargeScaleJitter",
+    "MaskedSample",
     "MixUp",
     "Mosaic",
     "OneOf",

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 from PIL import Image
 
 from jaxdet.data.sizing import Size
-from jaxdet.data.transforms import Sample
 from jaxdet.data.transforms.scene import Scene
 from jaxdet.structures import Images, Targets
 
@@ -26,18 +26,18 @@ def to_images(image: Image.Image, canvas: Size) -> Images:
     return Images(*arrays)
 
 
-def to_targets(rows: Sequence[Sample | Scene], slots: int) -> Targets:
-    valid = np.arange(slots) < np.array([len(row.boxes) for row in rows])[:, None]
-    boxes, labels = np.zeros((*valid.shape, 4), np.float32), np.zeros(valid.shape, np.int32)
-    boxes[valid] = np.concatenate([row.boxes for row in rows])
-    labels[valid] = np.concatenate([row.labels for row in rows])
-    arrays: Any = boxes, labels, valid
-    return Targets(*arrays)
+def to_proposals(boxes: Float[np.ndarray, "proposals 4"] | None, slots: int) -> Any:
+    return None if boxes is None else _padded(boxes[:slots], slots, np.float32)
 
 
-def to_arrays(sample: Sample, canvas: Size, slots: int) -> tuple[Images, Targets]:
-    targets = Targets(*(array[0] for array in to_targets([sample], slots)))
-    return to_images(sample.image, canvas), targets
+def to_targets(scene: Scene, slots: int) -> Targets:
+    masks = scene.mask_grids()
+    return Targets(
+        _padded(scene.boxes, slots, np.float32),
+        _padded(scene.labels, slots, np.int32),
+        _padded(np.ones(len(scene.boxes)), slots, bool),
+        None if masks is None else _padded(masks, slots, np.uint8),
+    )
 
 
 def stack(rows: Sequence[Any]) -> Any:
@@ -45,4 +45,10 @@ def stack(rows: Sequence[Any]) -> Any:
     if isinstance(rows[0], tuple):
         fields = map(stack, zip(*rows, strict=True))
         return type(rows[0])(*fields) if hasattr(rows[0], "_fields") else tuple(fields)
-    return np.stack(rows)
+    return None if rows[0] is None else np.stack(rows)
+
+
+def _padded(values: np.ndarray, slots: int, kind: type) -> Any:
+    padded: np.ndarray = np.zeros((slots, *values.shape[1:]), kind)
+    padded[: len(values)] = values
+    return padded

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+from numpy.typing import ArrayLike
 
 from jaxdet.config import Opaque
-from jaxdet.data.record import Objects, Record, clip
+from jaxdet.data.record import Objects, Record, as_proposals, clip
 from jaxdet.errors import UserError, choices
 
 _HELD_OUT_SHARE = 0.15
@@ -102,6 +103,7 @@ class Split:
         for record in self.records:
             columns = record.boxes, record.labels, record.areas, record.crowd, record.difficult
             digest.update(repr(record.size).encode() + b"".join(c.tobytes() for c in columns))
+            digest.update(b"" if record.proposals is None else record.proposals.tobytes())
         for record in self.records[:: len(self.records) // _FINGERPRINTED_IMAGES + 1]:
             digest.update(b"" if self.is_drawn else _content(record))
         return digest.hexdigest()[:16]
@@ -127,6 +129,15 @@ class Dataset(Opaque):
             if candidate in self.splits:
                 return self.splits[candidate]
         raise UserError(f"{self.source}: name one split with --split. {choices(name, self.splits)}")
+
+    def with_proposals(self, propose: Callable[[Record], ArrayLike]) -> "Dataset":
+        """For Fast R-CNN. `propose` gives an image's xyxy boxes in its own pixels, best first."""
+
+        def supplied(split: Split) -> Split:
+            records = [replace(r, proposals=as_proposals(propose(r))) for r in split.records]
+            return replace(split, records=records)
+
+        return replace(self, splits={name: supplied(own) for name, own in self.splits.items()})
 
     def for_training(self) -> "Dataset":
         """Makes sure of `train` and `val`. A missing `val` is held out, never taken from `test`."""

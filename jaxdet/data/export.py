@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
 from jaxdet.config import require
@@ -56,6 +57,9 @@ def _write_images(split: Split, category_ids: Sequence[int], folder: Path) -> di
             missing += not (folder / name).exists()
             height, width = record.size
             images.append({"id": id, "file_name": name, "height": height, "width": width})
+            if record.proposals is not None:
+                corners, ends = np.hsplit(record.proposals, 2)
+                images[-1]["proposals"] = np.hstack([corners, ends - corners]).tolist()
             columns = record.boxes, record.labels, record.areas, record.crowd, record.difficult
             annotations += [
                 {
@@ -66,9 +70,10 @@ def _write_images(split: Split, category_ids: Sequence[int], folder: Path) -> di
                     "area": area,
                     "iscrowd": int(crowd),
                     **({"difficult": 1} if difficult else {}),
+                    **({"segmentation": mask} if mask else {}),
                 }
-                for (x1, y1, x2, y2), label, area, crowd, difficult in zip(
-                    *(column.tolist() for column in columns), strict=True
+                for (x1, y1, x2, y2), label, area, crowd, difficult, mask in zip(
+                    *(column.tolist() for column in columns), record.segmentations(), strict=True
                 )
             ]
     if missing:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxdet import machine
 from jaxdet.config import require
-from jaxdet.data.batching import slots_for, to_targets
+from jaxdet.data.batching import slots_for, stack, to_proposals, to_targets
 from jaxdet.data.samples import Samples
 from jaxdet.data.sampling import Repeats
 from jaxdet.data.transforms.painting import paint
@@ -100,7 +100,9 @@ class Loader:
             require(may_grow, _UNKNOWN_GROWTH)
             slots *= 2
         arrays: Any = pixels, np.array([scene.size for scene in scenes], np.int32)
-        return Batch(Images(*arrays), to_targets(scenes, slots), np.array(indices))
+        proposals = [to_proposals(s.proposals, self.samples.needs.proposals) for s in scenes]
+        images = Images(*arrays)._replace(proposals=stack(proposals))
+        return Batch(images, stack([to_targets(s, slots) for s in scenes]), np.array(indices))
 
     def _blank(self, shape: tuple[int, ...]) -> np.ndarray:
         """Reuses the memory of batches that nothing refers to, since fresh pages are slow."""

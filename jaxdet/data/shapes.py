@@ -4,6 +4,7 @@ Every recipe and study sees these same images. They are drawn from `RandomState`
 NumPy keeps fixed across versions.
 """
 
+from collections.abc import Sequence
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from jaxtyping import Int
 from PIL import Image, ImageDraw
 
 from jaxdet.data.dataset import Category, Dataset, Split
+from jaxdet.data.masks import Rle, encoded
 from jaxdet.data.record import Annotation, Listed, Objects, make_records
 
 SIDE = 128
@@ -32,7 +34,9 @@ def shapes() -> Dataset:
             Listed(i, f"{name}_{i:05}.png", partial(_paint, objects, (seed, i)), (SIDE, SIDE))
             for i, objects in enumerate(scenes)
         ]
-        splits[name] = Split(make_records(images, Objects.of(scenes)), label_of_id, is_drawn=True)
+        objects = Objects.of(scenes)
+        records = make_records(images, objects._replace(masks=partial(_masks, objects)))
+        splits[name] = Split(records, label_of_id, is_drawn=True)
     return Dataset("shapes", CLASSES, splits)
 
 
@@ -82,8 +86,22 @@ def _paint(objects: list[Annotation], seed: tuple[int, int]) -> Image.Image:
     for x, y in rng.randint(SIDE, size=(8, 2)).tolist():
         pen.rectangle((x, y, x + 1, y + 1), colour())
     for annotation in objects:
-        left, top, right, bottom = np.subtract(annotation.box, (0, 0, 1, 1)).tolist()  # inclusive
-        triangle = [(left, bottom), (right, bottom), ((left + right) // 2, top)]
-        draw = (pen.ellipse, pen.rectangle, pen.polygon)[annotation.label]
-        draw(triangle if annotation.label == 2 else (left, top, right, bottom), colour())
+        _draw(pen, annotation.box, annotation.label, colour())
     return image
+
+
+def _masks(objects: Objects, rows: Int[np.ndarray, " objects"]) -> list[Rle]:
+    """What stays visible of each of one image's objects."""
+    owners = Image.new("L", (SIDE, SIDE))
+    for number, row in enumerate(rows, 1):
+        _draw(ImageDraw.Draw(owners), objects.boxes[row].tolist(), objects.labels[row], number)
+    return [encoded(np.asarray(owners) == index + 1) for index in range(len(rows))]
+
+
+def _draw(
+    pen: ImageDraw.ImageDraw, box: Sequence[float], label: int, fill: int | tuple[int, ...]
+) -> None:
+    left, top, right, bottom = np.subtract(box, (0, 0, 1, 1)).astype(int).tolist()  # inclusive
+    triangle = [(left, bottom), (right, bottom), ((left + right) // 2, top)]
+    draw = (pen.ellipse, pen.rectangle, pen.polygon)[label]
+    draw(triangle if label == 2 else (left, top, right, bottom), fill)

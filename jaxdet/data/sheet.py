@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -12,36 +13,42 @@ from jaxdet.data.dataset import Category
 from jaxdet.data.drawing import contact_sheet, is_drawing, save_drawing
 from jaxdet.data.loader import Loader
 from jaxdet.data.record import Record
-from jaxdet.data.transforms import Sample
+from jaxdet.data.transforms.pipeline import AnySample, as_sample
 from jaxdet.errors import UserError
 
 SHEET_IMAGES = 16
 
 
-def plain_samples(records: Sequence[Record]) -> list[Sample]:
+def plain_samples(records: Sequence[Record]) -> list[AnySample]:
     """A spread of those that can be read."""
     samples = []
     for record in records[:: max(1, len(records) // SHEET_IMAGES)][:SHEET_IMAGES]:
         try:
             record.verify()
-            samples.append(Sample(record.image(), *record.for_training))
+            samples.append(as_sample(record.image(), *record.for_training, record.mask_grids()))
         except UserError:
             continue  # the dataset's problems are listed apart
     return samples
 
 
-def first_batch(loader: Loader) -> list[Sample]:
+def first_batch(loader: Loader) -> list[AnySample]:
     """With its padding."""
     with closing(loader.batches()) as batches:
         images, targets, _ = next(batches)
     rows = zip(*map(np.asarray, (images.pixels, *targets[:3])), strict=True)
+    masks: Any = targets.masks
     return [
-        Sample(Image.fromarray(pixels), boxes[valid], labels[valid])
-        for pixels, boxes, labels, valid in rows
+        as_sample(
+            Image.fromarray(pixels),
+            boxes[valid],
+            labels[valid],
+            None if masks is None else masks[row, valid],
+        )
+        for row, (pixels, boxes, labels, valid) in enumerate(rows)
     ]
 
 
-def save_sheet(samples: Sequence[Sample], classes: Sequence[Category], path: Path) -> None:
+def save_sheet(samples: Sequence[AnySample], classes: Sequence[Category], path: Path) -> None:
     require(bool(samples), "There is no readable image to draw.")
     require(
         not path.exists() or is_drawing(path), f"Drawing would overwrite {path}. Choose another."

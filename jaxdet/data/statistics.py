@@ -6,8 +6,9 @@ import numpy as np
 
 from jaxdet.data.dataset import Dataset, Split
 from jaxdet.data.problems import find_problems
+from jaxdet.data.transforms.scene import areas
 
-_SIZE_NAMES, _SIZE_LIMITS = ("small", "medium", "large"), (32, 96)  # COCO's
+SIZE_NAMES, _SIZE_LIMITS = ("small", "medium", "large"), (32, 96)  # COCO's
 
 
 def survey(dataset: Dataset, all_images: bool = False) -> dict[str, Any]:
@@ -23,17 +24,21 @@ def survey(dataset: Dataset, all_images: bool = False) -> dict[str, Any]:
     }
 
 
+def size_classes(boxes: np.ndarray) -> np.ndarray:
+    return np.digitize(np.sqrt(areas(boxes)), _SIZE_LIMITS)
+
+
 def _figures(split: Split, names: list[str]) -> dict[str, Any]:
     image, boxes, labels, kept, _ = split.columns
-    sides = np.sqrt((boxes[kept, 2:] - boxes[kept, :2]).prod(axis=1))
+    sides = np.sqrt(areas(boxes[kept]))
     per_image = np.bincount(image[kept], minlength=len(split.records))
-    per_size = np.bincount(np.digitize(sides, _SIZE_LIMITS), minlength=len(_SIZE_NAMES))
+    per_size = np.bincount(size_classes(boxes[kept]), minlength=len(SIZE_NAMES))
     per_class = np.bincount(labels[kept], minlength=len(names))
     return split.counts() | {
         "empty_images": int((per_image == 0).sum()),
         "objects_per_image": _spread(per_image),
         "box_side": _spread(sides),
-        "box_sizes": dict(zip(_SIZE_NAMES, per_size.tolist(), strict=True)),
+        "box_sizes": dict(zip(SIZE_NAMES, per_size.tolist(), strict=True)),
         "per_class": dict(zip(names, per_class.tolist(), strict=True)),
     }
 

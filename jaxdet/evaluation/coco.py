@@ -1,4 +1,4 @@
-"""The COCO, LVIS and Open Images box protocols, computed by hotcoco."""
+"""The COCO, LVIS and Open Images protocols, computed by hotcoco."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxdet.data import Split
+from jaxdet.data.record import have_masks
 from jaxdet.evaluation.prediction import xywh
 from jaxdet.evaluation.results import Results
 
@@ -20,24 +21,37 @@ Figures = dict[str, float | None]
 def measure(
     name: str, split: Split, classes: int, results: Results, iou: float | None, limit: int | None
 ) -> tuple[Figures, list[float | None]]:
-    """The protocol's figures, and each class's AP."""
+    """The protocol's figures, and each class's AP. Those of masks begin with `mask_`."""
     figures, by_size = summarised(evaluated(name, split, classes, results, iou, limit))
     if name == "openimages":
         figures |= {f"AP{100 * (iou or 0):g}": figures["AP"]}
+    elif results.masks is not None and have_masks(split.records):
+        of_masks, _ = summarised(evaluated(name, split, classes, results, iou, limit, "segm"))
+        figures |= {f"mask_{key}": value for key, value in of_masks.items()}
     return figures, list(map(defined, by_size[:, 0]))
 
 
 def evaluated(
-    name: str, split: Split, classes: int, results: Results, iou: float | None, limit: int | None
+    name: str,
+    split: Split,
+    classes: int,
+    results: Results,
+    iou: float | None,
+    limit: int | None,
+    kind: str = "bbox",
 ) -> hotcoco.COCOeval:
     """Objects and detections get their places, from 1, as their ids."""
     assert limit
     ranks = _ranks(split)
-    truth = _truth(name, split, classes, ranks)
-    found = truth.load_res(np.column_stack([ranks[results.image], *results[1:]]))
+    truth = _truth(name, split, classes, ranks, kind)
+    masks = list(results.masks) if kind == "segm" and results.masks is not None else None
+    rows = np.column_stack([ranks[results.image], *results[1:4]])
+    found = truth.load_res(rows, segmentation=masks)
+    if masks:
+        found.update_anns(ids=np.arange(len(masks)) + 1, area=hotcoco.mask.area(masks))
     if name == "lvis":
         found = found.cap_detections_per_image(limit)
-    evaluation = hotcoco.COCOeval(truth, found, "bbox", name == "lvis", name == "openimages")
+    evaluation = hotcoco.COCOeval(truth, found, kind, name == "lvis", name == "openimages")
     fewer = [count for count in (1, 10) if count < limit and name == "coco"]
     evaluation.params.max_dets = [*fewer, limit]
     if iou:
@@ -80,7 +94,7 @@ def _ranks(split: Split) -> Int[np.ndarray, " images"]:
     return np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
 
 
-def _truth(name: str, split: Split, classes: int, ranks: np.ndarray) -> hotcoco.COCO:
+def _truth(name: str, split: Split, classes: int, ranks: np.ndarray, kind: str) -> hotcoco.COCO:
     boxes, crowd = xywh(split.column("boxes")), split.column("crowd")
     images: list[dict[str, Any]] = [
         {"id": rank, "height": record.size[0], "width": record.size[1]}
@@ -94,6 +108,12 @@ def _truth(name: str, split: Split, classes: int, ranks: np.ndarray) -> hotcoco.
         for label, frequency in federation.frequencies.items():
             categories[label]["frequency"] = frequency
     is_ignored = split.column("difficult") | (boxes[:, 2:] < 0).any(axis=1)
+    masks: list[Any] | None = None
+    if kind == "segm":  # an object without a mask is ignored, and its box stands in
+        given = [(mask, record.size) for record in split.records for mask in record.masks()]
+        is_ignored |= np.array([mask is None for mask, _ in given])
+        pairs = zip(given, boxes.tolist(), strict=True)
+        masks = [mask or hotcoco.mask.fr_bbox(box, *size) for (mask, size), box in pairs]
     truth = hotcoco.COCO.from_arrays(
         images=images,
         categories=categories,
@@ -102,6 +122,7 @@ def _truth(name: str, split: Split, classes: int, ranks: np.ndarray) -> hotcoco.
         boxes=boxes,
         area=np.where(is_ignored, _IGNORED_AREA, split.column("areas")),
         iscrowd=crowd & (name != "openimages"),
+        segmentation=masks,
     )
     if name == "openimages":
         groups = [

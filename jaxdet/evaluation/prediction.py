@@ -1,15 +1,20 @@
 """One image's detections, in the user's terms."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from PIL import Image
 
-from jaxdet.data import Category, Sample
+from jaxdet.data import Category
 from jaxdet.data.drawing import contact_sheet, draw
 from jaxdet.data.images import ImageLike, read_image
+from jaxdet.data.masks import Rle, encoded, pasted
+from jaxdet.data.sizing import Size
+from jaxdet.data.transforms.pipeline import AnySample, as_sample
 from jaxdet.errors import UserError
 
 _SHOWN_SIDE, _SHOWN_IMAGES = 1024, 12
@@ -19,7 +24,8 @@ _SHOWN_SIDE, _SHOWN_IMAGES = 1024, 12
 class Prediction:
     """Boxes are xyxy in the original, upright image's pixels. Labels index `classes`.
 
-    An image that could not be read has an `error`, and no boxes.
+    An image that could not be read has an `error`, and no boxes. A model that segments
+    gives `mask_grids`, which each fill their box in an image of `size`.
     """
 
     boxes: Float[np.ndarray, "detections 4"]
@@ -28,6 +34,8 @@ class Prediction:
     classes: tuple[Category, ...] = field(repr=False)
     source: ImageLike | None = field(default=None, repr=False)
     error: str | None = None
+    mask_grids: Float[np.ndarray, "detections side side"] | None = field(default=None, repr=False)
+    size: Size = field(default=(0, 0), repr=False)
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -36,19 +44,34 @@ class Prediction:
     def names(self) -> list[str]:
         return [self.classes[label].name for label in self.labels]
 
-    def select(self, rows: np.ndarray) -> "Prediction":
-        return replace(
-            self, boxes=self.boxes[rows], scores=self.scores[rows], labels=self.labels[rows]
-        )
+    @cached_property
+    def masks(self) -> Bool[np.ndarray, "detections height width"] | None:
+        if self.mask_grids is None:
+            return None
+        return np.array(list(self._each_mask()), bool).reshape(len(self), *self.size)
 
-    def captioned(self, image: Image.Image) -> tuple[Sample, list[str]]:
+    def rles(self) -> list[Rle] | None:
+        """The masks, as COCO's run lengths."""
+        return None if self.mask_grids is None else list(map(encoded, self._each_mask()))
+
+    def _each_mask(self) -> Iterator[Bool[np.ndarray, "height width"]]:
+        assert self.mask_grids is not None
+        return map(partial(pasted, size=self.size), self.mask_grids, self.boxes)
+
+    def select(self, rows: np.ndarray) -> "Prediction":
+        boxes, scores, labels = self.boxes[rows], self.scores[rows], self.labels[rows]
+        grids = None if self.mask_grids is None else self.mask_grids[rows]
+        return replace(self, boxes=boxes, scores=scores, labels=labels, mask_grids=grids)
+
+    def captioned(self, image: Image.Image) -> tuple[AnySample, list[str]]:
         """For drawing, with the best last so that it lies on top."""
         found = self.select(self.scores.argsort())
         captions = [f"{n} {score:.2f}" for n, score in zip(found.names, found.scores, strict=True)]
-        return Sample(image, found.boxes, found.labels), captions
+        grids = None if found.mask_grids is None else (255 * found.mask_grids).round().astype("u1")
+        return as_sample(image, found.boxes, found.labels, grids), captions
 
     def draw(self) -> Image.Image:
-        """The image, with its boxes."""
+        """The image, with its boxes and masks."""
         if self.source is None:
             raise UserError("This prediction has no image to draw on.")
         return draw(*self.captioned(read_image(self.source)))
@@ -69,9 +92,14 @@ class Prediction:
                 "category_id": self.classes[label].id,
                 "bbox": [round(value, 3) for value in box],
                 "score": score,
+                **({"segmentation": mask} if mask else {}),
             }
-            for box, score, label in zip(
-                xywh(self.boxes).tolist(), self.scores.tolist(), self.labels, strict=True
+            for box, score, label, mask in zip(
+                xywh(self.boxes).tolist(),
+                self.scores.tolist(),
+                self.labels,
+                self.rles() or [{}] * len(self),
+                strict=True,
             )
         ]
 

@@ -1,7 +1,7 @@
 """Reading a results file: COCO's format, or what `jaxdet predict` writes."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 from pathlib import Path, PureWindowsPath
@@ -12,6 +12,7 @@ import numpy as np
 from jaxtyping import Int
 
 from jaxdet.data import Category, Split
+from jaxdet.data.masks import Rle, encoded, to_rle
 from jaxdet.data.readers.coco_file import Id, misshapen
 from jaxdet.data.readers.files import as_id, blaming, numbers, read_bytes, read_json
 from jaxdet.errors import UserError, some_of
@@ -27,6 +28,7 @@ class _Entry(msgspec.Struct, gc=False):
     file_name: str | None = None
     category_id: Id | None = None
     category: Id | None = None
+    segmentation: dict[str, Any] | list[list[float]] | None = None
 
 
 class _Other(NamedTuple):
@@ -45,7 +47,18 @@ def read_results(path: Path, split: Split, classes: Sequence[Category]) -> Resul
             numbers([entries[index].score], "score", 1)
     image = _looked_up(path, _keys(entries, "image_id", "file_name"), _ImageIndex(split).find)
     found = Results(image, boxes, scores, _labels(path, entries, split, classes))
+    if entries and all(entry.segmentation for entry in entries):
+        found = found._replace(masks=np.fromiter(_masks(path, entries, split, image), object))
     return found if found.labels.min(initial=0) >= 0 else found.select(found.labels >= 0)
+
+
+def _masks(
+    path: Path, entries: list[_Entry], split: Split, image: Int[np.ndarray, " n"]
+) -> Iterator[Rle]:
+    for index, (entry, own) in enumerate(zip(entries, image, strict=True)):
+        size = split.records[own].size
+        with blaming(path, f": results[{index}]"):
+            yield to_rle(entry.segmentation, size) or encoded(np.zeros(size, bool))
 
 
 def _entries(path: Path) -> list[_Entry]:

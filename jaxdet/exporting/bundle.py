@@ -67,6 +67,7 @@ def write_bundle(
     int8: bool,
     square: bool,
 ) -> Export:
+    require(not source.needs.proposals, "A bundle takes only images, and this model proposals too.")
     scored = dataset.split(split).spread(_SCORED_IMAGES) if dataset else None
     samples = _samples(dataset, scored)
     canvases = _canvases(source, samples, square)

@@ -13,6 +13,7 @@ from jaxdet.structures import Detections, Images
 
 _BEST = 20
 _SCORE_TOLERANCE, _BOX_TOLERANCE = 0.005, 0.002  # the latter of the image's long side
+_MASK_TOLERANCE = 0.01
 _FILLED = (1.0, 0.85)  # of a canvas's sides, so that padding is tried too
 
 
@@ -27,7 +28,7 @@ def agreement(
 
     def row(canvas: Size, share: float) -> Images:
         size = round(share * canvas[0]), round(share * canvas[1])
-        pixels, sizes = to_images(resize(next(images).image(), size), canvas)
+        pixels, sizes, _ = to_images(resize(next(images).image(), size), canvas)
         return Images(pixels ^ rng.integers(4, size=pixels.shape, dtype=np.uint8), sizes)
 
     def on(canvas: Size) -> float:
@@ -47,4 +48,6 @@ def _repeated(wanted: Detections, found: Detections, side: int) -> np.ndarray:
         & (abs(wanted.scores[best, None] - found.scores) <= _SCORE_TOLERANCE)
         & (abs(wanted.boxes[best, None] - found.boxes).max(axis=-1) <= _BOX_TOLERANCE * side)
     )
+    if wanted.masks is not None and found.masks is not None:
+        alike &= abs(wanted.masks[best, None] - found.masks).mean((-2, -1)) <= _MASK_TOLERANCE
     return np.asarray((alike & found.valid).any(axis=1))

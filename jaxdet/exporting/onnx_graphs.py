@@ -25,7 +25,7 @@ _ALIGNMENT = 64
 
 def write(source: ModelPredictor, canvases: Iterable[Size], folder: Path) -> None:
     def detect(*images: Array) -> tuple[Array, ...]:
-        return tuple(source.apply(source.variables, Images(*images)))
+        return tuple(jax.tree.leaves(source.apply(source.variables, Images(*images))))
 
     for canvas in canvases:
         with portable.folding(True), portable.plain(True):
@@ -35,8 +35,8 @@ def write(source: ModelPredictor, canvases: Iterable[Size], folder: Path) -> Non
                     list(input_shapes(canvas)),
                     model_name=type(source.model).__name__,
                     opset=_OPSET,
-                    input_names=Images._fields,
-                    output_names=Detections._fields,
+                    input_names=Images._fields[:2],
+                    output_names=Detections._fields[: None if source.needs.masks else -1],
                 )
             finally:
                 jax.clear_caches()  # of traces that hold the converter's own primitives

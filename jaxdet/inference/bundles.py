@@ -51,7 +51,9 @@ class BundlePredictor(Predictor):
 
     def detect(self, rows: Iterable[Images]) -> Iterator[Detections]:
         for row in rows:
-            yield Detections(*(column[0] for column in self._detect(stack([row]))))
+            yield Detections(
+                *(column[0] for column in self._detect(stack([row])) if column is not None)
+            )
 
     def stages(self, batch: Images) -> Stages:
         self._detect(batch)
@@ -68,7 +70,7 @@ class BundlePredictor(Predictor):
     def _detect(self, batch: Images) -> Detections:
         with _damage_explained(self.bundle.folder):
             self.bundle.program(batch.pixels.shape[1:3])
-        return Detections(*self.bundle.run(*batch))  # type: ignore[arg-type]
+        return Detections(*self.bundle.run(*batch[:2]))  # type: ignore[arg-type]
 
 
 @contextmanager

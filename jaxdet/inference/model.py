@@ -31,7 +31,7 @@ class ModelPredictor(Predictor):
         products: str = precision.FULL,
     ) -> None:
         super().__init__(classes, sizing, trained_on)
-        self.model, self.variables = model, variables
+        self.model, self.variables, self.needs = model, variables, model.needs
         self._devices = parallel.Devices.all()
         self._products = precision.resolve(products, self._devices.members[0])
         self._run_batch = self._mapped(lambda *inputs: (self.apply(*inputs), None))
@@ -67,7 +67,7 @@ class ModelPredictor(Predictor):
         """Operations are counted in their textbook forms, whatever shortcuts a platform takes."""
         with portable.plain(True), jax.default_device(jax.local_devices(backend="cpu")[0]):
             with _misfits_explained():
-                lowered = jax.jit(self.apply).lower(self.variables, input_shapes(canvas))
+                lowered = jax.jit(self.apply).lower(self.variables, Images(*input_shapes(canvas)))
             operations: Any = lowered.cost_analysis()
         return {
             "parameters": sum(x.size for x in jax.tree.leaves(self.variables.get("params"))),
@@ -76,7 +76,8 @@ class ModelPredictor(Predictor):
         }
 
     def _halves(self) -> tuple[Callable[[Any, Images], Any], Callable[[Any], Detections]]:
-        if not (decode := getattr(self.model, "decode", None)):
+        decode = vars(self.model).get("decode")
+        if not decode or self.needs.masks:  # masks come after decoding
             return self.apply, lambda detections: detections
 
         def network(variables: Variables, images: Images) -> Any:
@@ -111,12 +112,12 @@ class ModelPredictor(Predictor):
         return lambda images: mapped(self._on_devices, images)
 
 
-def input_shapes(canvas: Size, batch: Any = 1) -> Images:
-    shapes: Any = (
+def input_shapes(canvas: Size, batch: Any = 1) -> tuple[Any, Any]:
+    """Of pixels and sizes."""
+    return (
         jax.ShapeDtypeStruct((batch, *canvas, 3), np.uint8),
         jax.ShapeDtypeStruct((batch, 2), np.int32),
     )
-    return Images(*shapes)
 
 
 @contextmanager

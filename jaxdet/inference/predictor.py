@@ -8,12 +8,14 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
 from jaxdet.config import require
 from jaxdet.data import Category, DataLike, Dataset, Record, Sizing, Split, open_dataset
-from jaxdet.data.batching import to_images
+from jaxdet.data.batching import to_images, to_proposals
 from jaxdet.data.images import ImageLike
+from jaxdet.data.record import as_proposals, require_proposals
 from jaxdet.data.sizing import Size
 from jaxdet.errors import UnreadableImagesError, UserError, some_of
 from jaxdet.evaluation import Prediction, Predictions, Protocol, Results, Scores
@@ -21,7 +23,7 @@ from jaxdet.evaluation.classes import unknown_classes
 from jaxdet.inference.seams import merge
 from jaxdet.inference.tiling import Tiling
 from jaxdet.inference.views import Plan, each_image, planned, to_prediction
-from jaxdet.structures import DEFAULT_THRESHOLD, Detections, Explanation, Images
+from jaxdet.structures import DEFAULT_THRESHOLD, Detections, Explanation, Images, Needs
 from jaxdet.terminal import note, tracked
 
 ImagesLike = ImageLike | Iterable[ImageLike]
@@ -36,6 +38,8 @@ class Stages(NamedTuple):
 
 
 class Predictor(ABC):
+    needs = Needs()
+
     def __init__(
         self, classes: tuple[Category, ...], sizing: Sizing, trained_on: str | None
     ) -> None:
@@ -65,14 +69,19 @@ class Predictor(ABC):
         return to_images(resized, self.canvas((resized.height, resized.width)))
 
     def predict(
-        self, images: ImagesLike, threshold: float = DEFAULT_THRESHOLD, tiling: Tiling | None = None
+        self,
+        images: ImagesLike,
+        threshold: float = DEFAULT_THRESHOLD,
+        tiling: Tiling | None = None,
+        proposals: Iterable[ArrayLike] | None = None,
     ) -> Predictions:
         """One prediction an image, in order. Takes files, folders, RGB arrays and PIL images.
 
         If files cannot be read, it finishes the rest, and raises an error that holds them all.
+        A model that takes `proposals` needs xyxy boxes for each image.
         """
         sources = list(each_image(images))
-        stream = self.stream(sources, threshold, tiling)
+        stream = self.stream(sources, threshold, tiling, proposals)
         found = Predictions(tracked(stream, len(sources), "Detecting"))
         if errors := [prediction.error for prediction in found if prediction.error]:
             raise UnreadableImagesError(
@@ -83,11 +92,16 @@ class Predictor(ABC):
         return found
 
     def stream(
-        self, images: ImagesLike, threshold: float = DEFAULT_THRESHOLD, tiling: Tiling | None = None
+        self,
+        images: ImagesLike,
+        threshold: float = DEFAULT_THRESHOLD,
+        tiling: Tiling | None = None,
+        proposals: Iterable[ArrayLike] | None = None,
     ) -> Iterator[Prediction]:
         """As `predict`, holding only a few batches. A bad file's prediction has an `error`."""
         require(0 <= threshold <= 1, f"The threshold is a score from 0 to 1, not {threshold}.")
-        everything = self._run(each_image(images), tiling)
+        require(proposals is None or bool(self.needs.proposals), "This model takes no proposals.")
+        everything = self._run(each_image(images), tiling, () if proposals is None else proposals)
         return (found.select(found.scores >= threshold) for found in everything)
 
     def evaluate(
@@ -117,19 +131,27 @@ class Predictor(ABC):
         self, split: Split, classes: tuple[Category, ...], tiling: Tiling | None = None
     ) -> Results:
         split.verify()
-        predictions, stream = [], self._run(map(Record.stored, split.records), tiling)
+        if self.needs.proposals:
+            require_proposals(split.records)
+        proposals = (record.proposals for record in split.records)
+        predictions, stream = [], self._run(map(Record.stored, split.records), tiling, proposals)
         for found in tracked(stream, len(split.records), "Detecting"):
             if found.error:
                 raise UserError(found.error)
             predictions.append(replace(found, source=None))
         return Results.of(predictions, classes)
 
-    def _run(self, sources: Iterable[ImageLike], tiling: Tiling | None) -> Iterator[Prediction]:
-        plans: deque[Plan] = deque()
+    def _run(
+        self, sources: Iterable[ImageLike], tiling: Tiling | None, proposals: Iterable[Any]
+    ) -> Iterator[Prediction]:
+        require(not (tiling and self.needs.proposals), "A model of proposals cannot take tiles.")
+        plans, supplied = deque[Plan](), iter(proposals)
 
         def rows() -> Iterator[Images]:
             for plan, own in planned(sources, self.prepare, tiling):
                 plans.append(plan)
+                if self.needs.proposals:
+                    own = self._with_proposals(own, plan, next(supplied, None))
                 yield from own
 
         outputs = self.detect(rows())
@@ -139,6 +161,13 @@ class Predictor(ABC):
             plan = plans.popleft()
             yield self._assembled(plan, chain([first], islice(outputs, len(plan.views) - 1)))
         yield from (self._assembled(plan, ()) for plan in plans)
+
+    def _with_proposals(self, rows: Iterable[Images], plan: Plan, boxes: Any) -> Iterator[Images]:
+        require(boxes is not None, "This model needs `proposals` for each image, from Python.")
+        for row in rows:
+            scale = np.tile(np.asarray(row.sizes)[::-1] / plan.views[0, 2:], 2)
+            scaled = as_proposals(boxes) * scale
+            yield row._replace(proposals=to_proposals(scaled, self.needs.proposals))
 
     def _assembled(self, plan: Plan, outputs: Iterable[Detections]) -> Prediction:
         if plan.error:

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import cycle, islice
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -117,7 +116,7 @@ def _one_round(predictor: Predictor, stages: Stages, sources: list[ImageLike]) -
     def finish(raw: Any) -> None:
         columns = stages.decode(raw)
         for index, size in enumerate(image.size[::-1] for image in images):
-            own = Detections(*map(itemgetter(index), columns))
+            own = Detections(*(column[index] for column in columns if column is not None))
             to_prediction(own, predictor.sizing.resized(size), size, predictor.classes)
 
     images = timed(lambda files: list(map(read_image, files)), sources)

@@ -6,11 +6,13 @@ that ends at a tile's inner edge is *cut*. It is compared with another only wher
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxdet.data.masks import regridded
 from jaxdet.evaluation import Prediction
 from jaxdet.evaluation.overlaps import iou
 
@@ -30,6 +32,7 @@ class _Sightings(NamedTuple):
     labels: Int[np.ndarray, " n"]
     view: Int[np.ndarray, " n"]
     is_cut: Bool[np.ndarray, " n"]
+    grids: Float[np.ndarray, "n side side"]  # of side 0, without masks
 
 
 def merge(found: Sequence[Prediction], views: Views) -> Prediction:
@@ -42,13 +45,27 @@ def merge(found: Sequence[Prediction], views: Views) -> Prediction:
     for a, b in _twins(seen, views):
         twins[a].append(b)
         twins[b].append(a)
-    boxes, is_taken, kept = seen.boxes.copy(), np.zeros(len(seen.boxes), bool), []
+    boxes, grids = seen.boxes.copy(), seen.grids.copy()
+    is_taken, kept = np.zeros(len(boxes), bool), []
     for index in np.argsort(-seen.scores, kind="stable").tolist():
         if not is_taken[index]:
             kept.append(index)
             if index in twins:
-                boxes[index] = _claim(index, seen, twins, is_taken)
-    return Prediction(boxes[kept], seen.scores[kept], seen.labels[kept], found[0].classes)
+                boxes[index], grids[index] = _joined(_claim(index, seen, twins, is_taken), seen)
+    masks = None if found[0].mask_grids is None else grids
+    merged = replace(
+        found[0], boxes=boxes, scores=seen.scores, labels=seen.labels, mask_grids=masks
+    )
+    return merged.select(np.array(kept, int))
+
+
+def _joined(pieces: list[int], seen: _Sightings) -> tuple[np.ndarray, np.ndarray]:
+    boxes, grids = seen.boxes[pieces], seen.grids[pieces]
+    box = np.append(boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0))
+    if not grids.size:
+        return box, grids[0]
+    each = [regridded(grid, own, box, grid.shape) for grid, own in zip(grids, boxes, strict=True)]
+    return box, np.max(each, axis=0)
 
 
 def _worth_keeping(found: Prediction, index: int, views: Views) -> _Sightings:
@@ -65,7 +82,8 @@ def _worth_keeping(found: Prediction, index: int, views: Views) -> _Sightings:
     else:
         is_small = (boxes[:, 2:] - boxes[:, :2]).max(axis=1) < _SMALL * side
         is_outdone = is_small & _lies_in_one(boxes, inside)
-    columns = boxes, found.scores, found.labels, np.full(len(boxes), index), cut.any(axis=1)
+    grids = np.zeros((len(boxes), 0, 0)) if found.mask_grids is None else found.mask_grids
+    columns = boxes, found.scores, found.labels, np.full(len(boxes), index), cut.any(axis=1), grids
     return _Sightings(*(column[~is_outdone] for column in columns))
 
 
@@ -99,8 +117,8 @@ def _twins(seen: _Sightings, views: Views) -> Iterator[list[int]]:
 
 def _claim(
     index: int, seen: _Sightings, twins: dict[int, list[int]], is_taken: Bool[np.ndarray, " n"]
-) -> Float[np.ndarray, " 4"]:
-    """Takes the other sightings of an object, and gives its box: an uncut one, or all pieces."""
+) -> list[int]:
+    """Takes the other sightings of an object, and gives what shows it: an uncut one, or pieces."""
     pieces, views = [index], {seen.view[index]}
     is_taken[index] = True
     for piece in pieces:
@@ -108,11 +126,11 @@ def _claim(
         others = [i for i in others if seen.view[i] not in views]
         is_taken[others] = True
         if not seen.is_cut[piece]:
-            return seen.boxes[piece]
+            return [piece]
         for other in others:
             is_credible = seen.scores[other] >= _CREDIBLE * seen.scores[index]
             is_alike = seen.labels[other] == seen.labels[index]
             if is_credible and is_alike and seen.view[other] not in views:
                 views.add(seen.view[other])
                 pieces.append(other)
-    return np.append(seen.boxes[pieces, :2].min(axis=0), seen.boxes[pieces, 2:].max(axis=0))
+    return pieces

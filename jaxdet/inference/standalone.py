@@ -36,7 +36,10 @@ class Detector:
                 self.weights = jax.device_put([arrays[f"arr_{i}"] for i in range(len(arrays))])
 
     def predict(self, images: Iterable[Any], threshold: float = 0.5) -> list[dict[str, Any]]:
-        """For each file or RGB array: its xyxy `boxes`, `scores`, `labels` and `names`."""
+        """For each file or RGB array: its xyxy `boxes`, `scores`, `labels` and `names`.
+
+        A model that segments adds `masks`, each a grid of probabilities that fills its box.
+        """
         return [self._predict_one(_read(image), threshold) for image in images]
 
     def prepare(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +57,7 @@ class Detector:
         return min((h * w, (h, w)) for h, w in self.canvases if h >= size[0] and w >= size[1])[1]
 
     def run(self, pixels: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
-        """From a batch on one canvas to its boxes, scores, labels and which of them are valid."""
+        """From a batch on one canvas to its boxes, scores, labels, validity and any masks."""
         program = self.program(pixels.shape[1:3])
         if self.runtime == "stablehlo":
             return list(map(np.asarray, program(self.weights, pixels, sizes)))
@@ -70,7 +73,7 @@ class Detector:
 
     def _predict_one(self, image: np.ndarray, threshold: float) -> dict[str, Any]:
         (pixels, size), extent = self.prepare(image), np.tile(image.shape[1::-1], 2)
-        boxes, scores, labels, valid = (x[0] for x in self.run(pixels[None], size[None]))
+        boxes, scores, labels, valid, *masks = (x[0] for x in self.run(pixels[None], size[None]))
         order = np.argsort(-scores, kind="stable")
         kept = order[(valid & (scores >= threshold) & np.isfinite(boxes).all(axis=1))[order]]
         return {
@@ -78,6 +81,7 @@ class Detector:
             "scores": scores[kept],
             "labels": labels[kept],
             "names": [self.manifest["classes"][label]["name"] for label in labels[kept]],
+            **({"masks": masks[0][kept]} if masks else {}),
         }
 
     def _resized(self, size: Sequence[int]) -> tuple[int, int]:

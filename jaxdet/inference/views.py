@@ -85,8 +85,10 @@ def to_prediction(
     detections: Detections, resized: Size, original: Size, classes: tuple[Category, ...]
 ) -> Prediction:
     """One image's detections, best first, in and within the original image."""
-    boxes, scores, labels, valid = map(np.asarray, detections)
+    boxes, scores, labels, valid = map(np.asarray, detections[:4])
     boxes = (boxes * np.tile(np.divide(original, resized)[::-1], 2)).clip(0, original[::-1] * 2)
     order = np.argsort(-scores, kind="stable")
     sound = valid & np.isfinite(boxes).all(axis=1)
-    return Prediction(boxes, scores, labels, classes).select(order[sound[order]])
+    grids = None if detections.masks is None else np.asarray(detections.masks)
+    found = Prediction(boxes, scores, labels, classes, mask_grids=grids, size=original)
+    return found.select(order[sound[order]])

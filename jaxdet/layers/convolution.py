@@ -34,6 +34,13 @@ class Conv(nn.Module):
         outputs = _apply(_kernel(self, self.kernel_init, levels[0]), self.stride, levels)
         return [y.with_values(y.values + bias) for y in outputs]
 
+    def at(self, windows: Float[Array, "... size size inputs"]) -> Float[Array, "... features"]:
+        """The output at the middle of each window, once the layer has been called."""
+        params = self.variables["params"]
+        kernel, bias = lowered(params["kernel"]).reshape(-1, self.features), params["bias"]
+        rows = lowered(windows).reshape(-1, len(kernel))
+        return (rows @ kernel + bias).reshape(*windows.shape[:-3], -1)
+
 
 class ConvNorm(nn.Module):
     """A convolution, a norm and an activation."""

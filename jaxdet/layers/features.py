@@ -21,9 +21,14 @@ class FeatureMap(NamedTuple):
     stride: int
 
     @classmethod
-    def of(cls, images: Images) -> "FeatureMap":
-        """Pixels, normalised by ImageNet's statistics."""
-        pixels, mean, std = images.pixels, jnp.array(IMAGENET_MEAN), jnp.array(IMAGENET_STD)
+    def of(
+        cls,
+        images: Images,
+        means: Sequence[float] = IMAGENET_MEAN,
+        stds: Sequence[float] = IMAGENET_STD,
+    ) -> "FeatureMap":
+        """Pixels, normalised."""
+        pixels, mean, std = images.pixels, jnp.array(means), jnp.array(stds)
         if portable.plain.value:  # onnxruntime is slow to broadcast along so short an axis
             mean, std = (jnp.tile(x, (pixels.shape[2], 1)) for x in (mean, std))
         return cls((pixels / 255 - mean) / std, images.sizes, 1)

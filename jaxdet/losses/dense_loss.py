@@ -10,8 +10,8 @@ from jaxtyping import Array, Float, Int
 from jaxdet import ops
 from jaxdet.config import part, scalar
 from jaxdet.losses import scoring
-from jaxdet.losses.terms import FocalLoss, LossTerm, OverlapLoss, SumAndCount, per_object
-from jaxdet.matching import Assigner, CentreSampling, Predictions
+from jaxdet.losses.terms import FocalLoss, LossTerm, OverlapLoss, SumAndCount, per_object, present
+from jaxdet.matching import IGNORED, Assigner, CentreSampling, Predictions
 from jaxdet.ops.boxes import centre
 from jaxdet.structures import Losses, Targets
 
@@ -61,10 +61,18 @@ class DenseLoss:
     ) -> Losses:
         """Takes what `SetLoss` takes, so that either can train a dense model."""
         targets = scoring.without_junk(targets)
+        return self.score(layers, targets, self.assign(layers, targets))
+
+    def assign(self, layers: Predictions, targets: Targets) -> Int[Array, "layers batch queries"]:
         assignment = scoring.each_image(self.assigner)(jax.lax.stop_gradient(layers), targets)
-        if layers.valid is not None:
-            assignment = jnp.where(layers.valid, assignment, -1)
-        return scoring.score(self.losses, layers, targets, assignment)
+        return assignment if layers.valid is None else jnp.where(layers.valid, assignment, IGNORED)
+
+    def score(
+        self, layers: Predictions, targets: Targets, assignment: Int[Array, "layers batch queries"]
+    ) -> Losses:
+        """To the terms, an ignored query is not `valid`."""
+        counted = layers._replace(valid=(assignment != IGNORED) & present(layers))
+        return scoring.score(self.losses, counted, targets, assignment)
 
 
 def _centerness(predictions: Predictions, assigned: Targets) -> Float[Array, " queries"]:

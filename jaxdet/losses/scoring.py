@@ -1,12 +1,11 @@
 """What every criterion does once each query has its target."""
 
 from collections.abc import Callable, Sequence
-from operator import itemgetter
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet import ops
 from jaxdet.config import name_of, require
@@ -62,18 +61,35 @@ def score(
 
     Normalisers come from `to_count`, if there is such another assignment that gives the same.
     """
-
-    def look_up(target: Int[Array, " queries"], own: Targets) -> Targets:
-        return Targets(own.boxes[target], own.labels[target], target >= 0)
-
-    assigned, scored = each_image(look_up)(assignment, targets), {}
+    assigned, scored = assigned_targets(assignment, targets), {}
     for term in terms:
         total, count = jax.vmap(jax.vmap(term))(layers, assigned)
         if to_count is not None:
-            _, count = jax.vmap(jax.vmap(term))(layers, each_image(look_up)(to_count, targets))
+            _, count = jax.vmap(jax.vmap(term))(layers, assigned_targets(to_count, targets))
         if image_weights is not None:
             total, count = total * image_weights, count * image_weights
         scored[name_of(term)] = Term(total.sum(), count.sum() / len(count), weight_of(term))
-    last = jax.tree.map(itemgetter(-1), assigned)
-    matched_iou = Term(*per_object(ops.iou(layers.boxes[-1], last.boxes), last))
-    return Losses(scored, {"matched_iou": matched_iou})
+    return reported(scored, layers, targets, assignment)
+
+
+def assigned_targets(assignment: Int[Array, "layers batch queries"], targets: Targets) -> Targets:
+    def look_up(target: Int[Array, " queries"], own: Targets) -> Targets:
+        return Targets(own.boxes[target], own.labels[target], target >= 0)
+
+    return each_image(look_up)(assignment, targets)
+
+
+def reported(
+    terms: dict[str, Term],
+    layers: Predictions,
+    targets: Targets,
+    assignment: Int[Array, "layers batch queries"],
+) -> Losses:
+    """The terms, with how well the last layer's assignment fits."""
+    last = assigned_targets(assignment[-1:], targets)
+    matched_iou = Term(*per_object(ops.iou(layers.boxes[-1:], last.boxes), last))
+    return Losses(terms, {"matched_iou": matched_iou}, taught=taught(assignment[-1], targets))
+
+
+def taught(assignment: Int[Array, "batch queries"], targets: Targets) -> Bool[Array, "batch slots"]:
+    return (assignment[:, None] == jnp.arange(targets.valid.shape[1])[:, None]).any(-1)

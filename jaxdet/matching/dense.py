@@ -13,7 +13,8 @@ from jaxdet.matching.predictions import Predictions
 from jaxdet.ops.boxes import centre, sides
 from jaxdet.structures import Targets
 
-Assignment = Int[Array, " queries"]  # each query's target, or -1
+Assignment = Int[Array, " queries"]  # each query's target, or one of these two:
+BACKGROUND, IGNORED = -1, -2
 Assigner = Callable[[Predictions, Targets], Assignment]
 
 _SIDE_IN_STRIDES = 3.4  # of the objects that suit a level best
@@ -84,14 +85,24 @@ class TaskAligned:
         iou = ops.pairwise(ops.iou, targets.boxes, predictions.boxes)
         octaves = jnp.log2(2 * reach).mean(-1, keepdims=True) - jnp.log2(_SIDE_IN_STRIDES * stride)
         merit = (
-            self.alpha * jnp.log(predictions.probabilities + _LEAST_SCORE).T[targets.labels]
-            + self.beta * jnp.log(iou + _LEAST_IOU)
+            self.log_merit(predictions.probabilities, iou, targets.labels)
             - self.centring * (across**2 + down**2)
             - self.fitting * octaves**2
         )
         merit = jnp.where(inside, merit, -jnp.inf)
         chosen = inside & (merit >= _nth_largest(merit, self.count))
         return jnp.where(chosen.any(0), jnp.where(chosen, iou, -1).argmax(0), -1)
+
+    def log_merit(
+        self,
+        scores: Float[Array, "queries classes"],
+        iou: Float[Array, "..."],
+        labels: Int[Array, " targets"] | None = None,
+    ) -> Float[Array, "..."]:
+        """Of each query for each of `labels`, or without them for the one score that it has."""
+        logs = jnp.log(scores + _LEAST_SCORE)
+        own = logs if labels is None else logs.T[labels]
+        return self.alpha * own + self.beta * jnp.log(iou + _LEAST_IOU)
 
 
 def _nth_largest(values: Float[Array, "rows n"], n: int) -> Float[Array, "rows 1"]:

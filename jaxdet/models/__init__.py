@@ -1,5 +1,7 @@
 """Detector families."""
 
+from jaxdet.models.centernet import CenterNet
+from jaxdet.models.cornernet import CornerNet
 from jaxdet.models.decoding import GaussianSoftNms, LinearSoftNms, Nms, TopK, VotingNms, best_class
 from jaxdet.models.deformable_detr import DeformableDetr, dino, rt_detr
 from jaxdet.models.detr import Detr
@@ -22,33 +24,61 @@ from jaxdet.models.querying.readout import (
     SharedBoxHeads,
     SharedHeads,
 )
+from jaxdet.models.rcnn.heads import BoxHead, MaskHead, Stage, stage
+from jaxdet.models.rcnn.model import Rcnn, cascade_rcnn, mask_rcnn
+from jaxdet.models.rcnn.proposing import Rpn, SuppliedProposals
+from jaxdet.models.rcnn.regions import RoiAlign, RoiPool
+from jaxdet.models.retinanet import RetinaNet
+from jaxdet.models.ssd import Ssd
+from jaxdet.models.yolo.heads import AnchorHead, DecoupledHead, DualHead, GridHead
+from jaxdet.models.yolo.model import Yolo
 
 __all__ = [
+    "AnchorHead",
+    "BoxHead",
+    "CenterNet",
     "ContrastiveDenoising",
+    "CornerNet",
+    "DecoupledHead",
     "DeformableDetr",
     "Denoising",
     "Detr",
     "DnDetr",
+    "DualHead",
     "EncoderDetr",
     "EncoderQueries",
     "Fcos",
     "GaussianSoftNms",
+    "GridHead",
     "LearnedAnchors",
     "LearnedQueries",
     "LightDense",
     "LinearSoftNms",
+    "MaskHead",
     "MixedQueries",
     "Nms",
     "OneToMany",
     "Proposals",
     "QueryGroups",
+    "Rcnn",
     "RefiningHeads",
+    "RetinaNet",
+    "RoiAlign",
+    "RoiPool",
+    "Rpn",
     "SeparateBoxHeads",
     "SharedBoxHeads",
     "SharedHeads",
+    "Ssd",
+    "Stage",
+    "SuppliedProposals",
     "TopK",
     "VotingNms",
+    "Yolo",
     "best_class",
+    "cascade_rcnn",
     "dino",
+    "mask_rcnn",
     "rt_detr",
+    "stage",
 ]

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxdet import ops
-from jaxdet.config import part, require, require_positive
+from jaxdet.config import optional, part, require, require_positive
 from jaxdet.matching import Predictions
 from jaxdet.structures import Detections
 
@@ -25,9 +25,10 @@ def best_class(predictions: Predictions) -> Detections:
 @part
 @dataclass(frozen=True)
 class TopK:
-    """The best `count` of all pairs of a query and a class."""
+    """The best `count` of all pairs of a query and a class, if they score `above` a threshold."""
 
     count: int = 100
+    above: float = optional(0.0)
 
     def __post_init__(self) -> None:
         require_positive(self, "count")
@@ -36,12 +37,16 @@ class TopK:
         batch, queries, classes = predictions.logits.shape
         pairs = predictions.probabilities.reshape(batch, -1)
         scores, pair = jax.lax.top_k(pairs, min(self.count, queries * classes))
-        boxes = jnp.take_along_axis(predictions.boxes, pair[..., None] // classes, axis=1)
-        return Detections(boxes, scores, pair % classes, scores > 0)
+        own = predictions.class_boxes
+        if own is not None and own.shape[2] > 1:
+            boxes = jnp.take_along_axis(own.reshape(batch, -1, 4), pair[..., None], axis=1)
+        else:
+            boxes = jnp.take_along_axis(predictions.boxes, pair[..., None] // classes, axis=1)
+        return Detections(boxes, scores, pair % classes, scores > self.above)
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Suppression(ABC):
+class Suppression(ABC):
     """Keeps at most `count` of another decoder's detections. Only those of one class compete."""
 
     candidates: Decoder = TopK(1000)
@@ -66,13 +71,13 @@ class _Suppression(ABC):
 
 @part
 @dataclass(frozen=True)
-class Nms(_Suppression):
+class Nms(Suppression):
     """Drops a box whose IoU with a better one is above `threshold`."""
 
     threshold: float = 0.6
 
     def suppress(self, found: Detections, count: int) -> ops.Kept:
-        return ops.nms(*found, threshold=self.threshold, count=count)
+        return ops.nms(*found[:4], threshold=self.threshold, count=count)
 
 
 @part
@@ -92,18 +97,18 @@ class VotingNms(Nms):
 
 @part
 @dataclass(frozen=True)
-class LinearSoftNms(_Suppression):
+class LinearSoftNms(Suppression):
     """Multiplies a box's score by 1 - IoU with a better one, where that is above `threshold`."""
 
     threshold: float = 0.3
 
     def suppress(self, found: Detections, count: int) -> ops.Kept:
-        return ops.linear_soft_nms(*found, threshold=self.threshold, count=count)
+        return ops.linear_soft_nms(*found[:4], threshold=self.threshold, count=count)
 
 
 @part
 @dataclass(frozen=True)
-class GaussianSoftNms(_Suppression):
+class GaussianSoftNms(Suppression):
     """Multiplies a box's score by exp(-IoU^2 / sigma) for each better one."""
 
     sigma: float = 0.5
@@ -113,4 +118,4 @@ class GaussianSoftNms(_Suppression):
         super().__post_init__()
 
     def suppress(self, found: Detections, count: int) -> ops.Kept:
-        return ops.gaussian_soft_nms(*found, sigma=self.sigma, count=count)
+        return ops.gaussian_soft_nms(*found[:4], sigma=self.sigma, count=count)

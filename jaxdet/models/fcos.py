@@ -2,38 +2,23 @@
 
 import flax.linen as nn
 import numpy as np
-from jaxtyping import Array, Float
 
 from jaxdet.backbones import Backbone, Fpn, Neck, resnet50
 from jaxdet.config import part, require, require_positive
 from jaxdet.layers.convolution import Conv
-from jaxdet.layers.features import FeatureMap, for_each_cell, join_levels
-from jaxdet.layers.norms import GroupNorm
+from jaxdet.layers.features import FeatureMap, for_each_cell
 from jaxdet.losses import DenseLoss, SetLoss
 from jaxdet.losses.scoring import as_needed
 from jaxdet.matching import Predictions
 from jaxdet.models.decoding import Decoder, Nms, TopK
 from jaxdet.models.dense import DenseDetector
 from jaxdet.models.heads import NEAR_ZERO, RARE, Locations
+from jaxdet.models.towers import Tower, read
 from jaxdet.precision import exact
-from jaxdet.remat import recomputable
 from jaxdet.structures import Images
 
 # Sides start a stride away. At the paper's 0, one can fall behind its ReLU for good.
 _INITIAL_BOX = np.array([1, 1, 1, 1, 0])
-
-
-class Tower(nn.Module):
-    depth: int
-
-    @nn.compact
-    @recomputable
-    def __call__(self, levels: list[FeatureMap]) -> list[FeatureMap]:
-        for index in range(self.depth):
-            conv = Conv(levels[0].values.shape[-1], 3, 1, NEAR_ZERO, name=f"conv{index}")
-            norm = GroupNorm(name=f"norm{index}")
-            levels = [norm(x).map(nn.relu) for x in conv.shared(levels)]
-        return levels
 
 
 class FcosHead(nn.Module):
@@ -44,15 +29,12 @@ class FcosHead(nn.Module):
 
     @nn.compact
     def __call__(self, levels: list[FeatureMap]) -> Predictions:
-        def read(last: Conv, tower: list[FeatureMap]) -> Float[Array, "batch locations outputs"]:
-            return join_levels([x.values for x in last.shared(tower)])
-
         classifier = Conv(self.num_classes, 3, 1, NEAR_ZERO, RARE, name="classifier")
         regressor = Conv(len(_INITIAL_BOX), 3, 1, NEAR_ZERO, _INITIAL_BOX, name="box")
-        logits = read(classifier, Tower(self.depth, name="class_tower")(levels))
+        logits = read(classifier, Tower(self.depth, name="class_tower")(levels), self.num_classes)
         box_tower = Tower(self.depth, name="box_tower")(levels)
         with exact():
-            raw = read(regressor, box_tower)
+            raw = read(regressor, box_tower, len(_INITIAL_BOX))
         return Predictions(raw[..., :4], logits, quality=raw[..., 4:])
 
 

@@ -74,6 +74,6 @@ class Locations(NamedTuple):
         """From distances to the four sides, in strides. Each anchor is one stride wide."""
         corners, outwards = jnp.tile(self.points, 2), self.strides * jnp.array([-1, -1, 1, 1])
         anchors = jnp.broadcast_to(corners + outwards / 2, distances.shape)
-        return Predictions(
-            corners + outwards * distances, logits, valid=self.valid, anchors=anchors
-        )
+        strides = jnp.broadcast_to(self.strides, (*self.valid.shape, 1)).astype(float)
+        boxes = corners + outwards * distances
+        return Predictions(boxes, logits, valid=self.valid, anchors=anchors, strides=strides)

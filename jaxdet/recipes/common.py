@@ -5,17 +5,17 @@ from dataclasses import replace
 from typing import Any
 
 from jaxdet.config import part
-from jaxdet.data import DetrMultiScale, RandomFlip, RandomResize, Transform
+from jaxdet.data import DetrMultiScale, LargeScaleJitter, RandomFlip, RandomResize, Transform
 from jaxdet.data.record import Record
 from jaxdet.detector import Detector
-from jaxdet.training import AdamW, Experiment, Group, LinearDecay, Muon, Optax
+from jaxdet.training import AdamW, Experiment, Group, LinearDecay, Muon, Optax, Sgd, StepDecay
 from jaxdet.training.optimizer import Optimizer
 
 EARLY_LAYERS = ("backbone/stem/*", "backbone/stage1_*")
 MULTI_SCALE = (RandomFlip(), DetrMultiScale())
 
 _BACKBONE, _BACKBONE_RATE = ("backbone/*",), 1e-4
-_COMPUTE_TO_THAW = 60.0
+_COMPUTE_TO_THAW, _BRIEF_COMPUTE = 60.0, 4.0
 
 
 def on_shapes(model: Detector, learning_rate: float = 3e-3) -> Experiment:
@@ -55,6 +55,20 @@ def on_frozen_backbone(model: Detector, learning_rate: float) -> Experiment:
     return replace(on_small_data(model, learning_rate), optimizer=optimizer, rules=rules)
 
 
+def on_light_head(model: Detector, learning_rate: float) -> Experiment:
+    """As `on_frozen_backbone`, but the backbone trains on all but the briefest budget."""
+    experiment = on_frozen_backbone(model, learning_rate)
+    augment = RandomFlip(), LargeScaleJitter(0.85, 1.15)
+    return replace(experiment, augment=augment, rules=(thaw_unless_brief, *experiment.rules))
+
+
+@part
+def thaw_unless_brief(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
+    """A light head gains more from features that learn than from more steps."""
+    is_brief = (experiment.compute or _BRIEF_COMPUTE) < _BRIEF_COMPUTE
+    return {} if is_brief else {"optimizer.frozen": EARLY_LAYERS}
+
+
 @part
 def thaw_if_affordable(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
     if not experiment.weights:
@@ -81,3 +95,12 @@ def on_coco(
         optimizer=optimizer,
         **length_and_batch,
     )
+
+
+def on_1x_schedule(model: Detector, learning_rate: float) -> Experiment:
+    """detectron2's 90,000 steps of COCO."""
+    steps = 90_000
+    schedule = StepDecay(drops=(60_000 / steps, 80_000 / steps), warmup=1000 / steps)
+    optimizer = Sgd(learning_rate, schedule=schedule, frozen=EARLY_LAYERS)
+    augment = RandomFlip(), RandomResize(smallest=640 / 800)
+    return on_coco(model, optimizer, augment, batch_size=16, steps=steps)

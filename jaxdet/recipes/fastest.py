@@ -7,36 +7,33 @@ from typing import Any
 import numpy as np
 
 from jaxdet.config import part
-from jaxdet.data import LargeScaleJitter, RandomFlip
 from jaxdet.data.record import Record
 from jaxdet.models import LightDense
-from jaxdet.recipes.common import EARLY_LAYERS, on_frozen_backbone
+from jaxdet.recipes.common import on_light_head
 from jaxdet.training import Experiment
 
 # What suits 5 minutes of two CPU cores.
 _COMPUTE, _SIDE, _BATCH, _LARGEST_SIDE = 5.0, 320, 4, 416
 _SMALL_OBJECT = 22  # pixels
 _SIDE_LIMITS, _SIDE_STEP = (256, 1024), 32
-_COMPUTE_TO_THAW, _COMPUTE_TO_WIDEN = 4.0, 30.0
+_COMPUTE_TO_WIDEN = 30.0
 _FEW_IMAGES = 400  # which that compute would see more than 20 times
 
 
 def fast() -> Experiment:
     """The most AP in the least time on your own data. It adapts to the data and to the budget."""
-    experiment = on_frozen_backbone(LightDense(), learning_rate=1.5e-2)
+    experiment = on_light_head(LightDense(), learning_rate=1.5e-2)
     rules = (
         size_for_the_objects,
         batch_for_the_size,
         width_for_the_compute,
         jitter_for_few_images,
         validate_if_affordable,
-        thaw_unless_brief,
     )
     return replace(
         experiment,
         epochs=None,
         minutes=_COMPUTE,
-        augment=(RandomFlip(), LargeScaleJitter(0.85, 1.15)),
         rules=(*rules, *experiment.rules),
     )
 
@@ -81,13 +78,6 @@ def jitter_for_few_images(experiment: Experiment, records: Sequence[Record]) -> 
 @part
 def validate_if_affordable(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
     return {} if experiment.patience or _plenty(experiment) > 2 else {"evaluations": 2}
-
-
-@part
-def thaw_unless_brief(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
-    """So light a head gains more from features that learn than from more steps."""
-    is_brief = (experiment.compute or _COMPUTE) < _COMPUTE_TO_THAW
-    return {} if is_brief else {"optimizer.frozen": EARLY_LAYERS}
 
 
 def _plenty(experiment: Experiment) -> float:

@@ -6,8 +6,9 @@ from typing import Any
 
 from jaxdet.config import require
 from jaxdet.data import Dataset, Sizing
-from jaxdet.data.record import Record
+from jaxdet.data.record import Record, have_masks
 from jaxdet.data.samples import Samples
+from jaxdet.structures import Needs
 from jaxdet.terminal import note
 
 
@@ -47,5 +48,11 @@ class TrainingData:
             "held_out": [record.file_name for record in val.records if was_held_out],
         }
 
-    def _samples(self, split: str, sizing: Sizing) -> Samples:
-        return Samples(self._splits[split].records, sizing)
+    def _samples(self, split: str, sizing: Sizing, needs: Needs) -> Samples:
+        records = self._splits[split].records
+        require(
+            not needs.masks or split != "train" or have_masks(records),
+            f"The model learns masks, and {self._dataset.source} has none. Give COCO segmentations "
+            "or YOLO polygons, or set model.masks=None.",
+        )
+        return Samples(records, sizing, needs=needs)

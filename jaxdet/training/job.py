@@ -32,4 +32,4 @@ class Job:
         )
 
     def samples(self, split: str) -> Samples:
-        return self.data.samples(split, self.experiment.sizing)
+        return self.data.samples(split, self.experiment.sizing, self.experiment.model.needs)

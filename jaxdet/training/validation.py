@@ -11,7 +11,7 @@ from jaxtyping import Array, Int
 
 from jaxdet import config, parallel
 from jaxdet.data import Category, Split
-from jaxdet.data.batching import slots_for, to_arrays
+from jaxdet.data.batching import slots_for
 from jaxdet.data.samples import Samples
 from jaxdet.detector import Detector
 from jaxdet.evaluation import Prediction, Protocol, Results, Scores
@@ -41,8 +41,7 @@ def validate(
     """Each image is scored by one process. `step` lacks only its images and targets."""
     records, sizing, slots = samples.records, samples.sizing, slots_for(samples.most_objects)
     own = range(hosts.index, len(records), hosts.count)
-    each = (samples[index] for index in takewhile(lambda _: not is_abandoned(), own))
-    rows = (to_arrays(sample, sizing.canvas(sample.size), slots) for sample in each)
+    rows = map(samples.row, takewhile(lambda _: not is_abandoned(), own))
     results = [
         [own[place], list(found), {name: list(term) for name, term in terms.items()}, matches]
         for place, (found, terms, matches) in enumerate(map_rows(step, rows, devices))

@@ -1,13 +1,19 @@
 """Published checkpoints, read without PyTorch into our parameter trees."""
 
 from jaxdet.errors import UserError
-from jaxdet.weights import deformable_detr, detr, dinov2, resnet, rt_detr
+from jaxdet.weights import deformable_detr, detr, dinov2, resnet, rt_detr, vgg
 from jaxdet.weights.hub import Download, download
 from jaxdet.weights.pretrained import Initialiser, Pretrained, initial_variables
 
 __all__ = ["Download", "Initialiser", "Pretrained", "convert", "download", "initial_variables"]
 
-_FAMILIES = {"detr": detr, "deformable_detr": deformable_detr, "rt_detr": rt_detr, "dinov2": dinov2}
+_FAMILIES = {
+    "detr": detr,
+    "deformable_detr": deformable_detr,
+    "rt_detr": rt_detr,
+    "dinov2": dinov2,
+    "vgg16": vgg,
+}
 
 
 def convert(files: Download) -> Pretrained:
@@ -19,5 +25,5 @@ def convert(files: Download) -> Pretrained:
     raise UserError(
         f"{files.source}: config.json describes a '{kind}' model. "
         "Give a DETR, Deformable DETR, RT-DETR or DINOv2 in transformers' format, "
-        "or a plain ResNet in timm's or transformers'."
+        "or a plain ResNet in timm's or transformers', or timm's VGG-16."
     )

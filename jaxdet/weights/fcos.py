@@ -9,10 +9,10 @@ from flax.traverse_util import unflatten_dict
 from jaxdet.losses import CenternessLoss, DenseLoss, FocalLoss, OverlapLoss
 from jaxdet.models import Fcos
 from jaxdet.structures import Variables
-from jaxdet.weights import resnet
+from jaxdet.weights import fpn, resnet
 from jaxdet.weights.renaming import Rules, rename
 
-_SOURCE, _LEVELS = "The state dict", 5
+_LEVELS = 5
 
 
 def _tower_path(match: re.Match[str]) -> str:
@@ -22,11 +22,7 @@ def _tower_path(match: re.Match[str]) -> str:
 
 
 _RULES: Rules = [
-    *resnet.rules(r"backbone\.body\."),
-    (r"backbone\.fpn\.inner_blocks\.(\d)\.0", r"neck/lateral\1"),
-    (r"backbone\.fpn\.layer_blocks\.(\d)\.0", r"neck/level\1"),
-    (r"backbone\.fpn\.extra_blocks\.p6", "neck/level3"),
-    (r"backbone\.fpn\.extra_blocks\.p7", "neck/level4"),
+    *fpn.RULES,
     (r"head\.(classification|regression)_head\.conv\.(\d+)", _tower_path),
     (r"head\.classification_head\.cls_logits", "head/classifier"),
     (r"head\.regression_head\.bbox_reg", "head/box"),
@@ -36,7 +32,7 @@ _RULES: Rules = [
 
 def from_torchvision(tensors: Mapping[str, np.ndarray]) -> tuple[Fcos, Variables]:
     """The model of a state dict, under torchvision's own locations and loss."""
-    variables = rename(tensors, _RULES, _SOURCE)
+    variables = rename(tensors, _RULES, fpn.SOURCE)
     for leaf in ("kernel", "bias"):
         parts = variables[f"params/head/box/{leaf}"], variables.pop(f"params/quality/{leaf}")
         variables[f"params/head/box/{leaf}"] = np.concatenate(parts, axis=-1)
@@ -44,7 +40,7 @@ def from_torchvision(tensors: Mapping[str, np.ndarray]) -> tuple[Fcos, Variables
     *_, width, classes = variables["params/head/classifier/kernel"].shape
     model = Fcos(
         num_classes=classes,
-        backbone=resnet.architecture(variables, {}, _SOURCE),
+        backbone=resnet.architecture(variables, {}, fpn.SOURCE),
         width=width,
         depth=sum(bool(re.fullmatch(r".*box_tower/conv\d+/kernel", path)) for path in variables),
         within_cell=0.0,

@@ -76,7 +76,7 @@ def _transfer(
         path: offered[path]
         for path, wanted in shapes.items()
         if path in offered
-        and ("/classifier/" not in path or (same_classes and offered[path].shape == wanted.shape))
+        and ("classifier/" not in path or (same_classes and offered[path].shape == wanted.shape))
     }
     misfits = [path for path in kept if kept[path].shape != shapes[path].shape]
     misfits += [path for path in sorted(shapes.keys() ^ offered.keys()) if "/backbone/" in path]

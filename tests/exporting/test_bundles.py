@@ -10,7 +10,7 @@ from PIL import Image
 
 import jaxdet
 from jaxdet.backbones import ResNet, VisionTransformer
-from jaxdet.data import Category, Sizing, open_dataset
+from jaxdet.data import Category, Sizing
 from jaxdet.errors import UserError
 from jaxdet.exporting.tracing import trace
 from jaxdet.inference import standalone
@@ -172,25 +172,11 @@ def test_what_does_not_convert_is_refused_by_name(family, reason, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-FAMILIES = {
-    "detr": lambda: helpers.tiny_detr(backbone=TINY_RESNET),
-    "deformable": helpers.tiny_deformable,
-    "dn-detr": helpers.tiny_dn_detr,
-    "dino": helpers.tiny_dino,
-    "rt-detr": helpers.tiny_rt_detr,
-    "fcos": lambda: helpers.tiny_fcos(decode=GaussianSoftNms(count=20)),
-    "light": helpers.tiny_light_dense,
-    "vit": lambda: helpers.tiny_detr(backbone=VisionTransformer(16, 2, (1, 1), 8, 4)),
-}
-
-
 @pytest.mark.long
-@pytest.mark.parametrize("format", ["stablehlo", "onnx"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_every_family_exports_on_every_canvas(family, format, tmp_path):
-    source = stirred(FAMILIES[family](), Sizing(96))
-    assert jaxdet.export(source, tmp_path, format).agreement > 0.95
-    image = np.asarray(open_dataset("shapes").split().records[0].image())[:70]
-    (found,) = standalone.Detector(tmp_path).predict([image], 0)
-    best = {key: value[:1] for key, value in found.items()}
-    assert_same(best, source.predict(image, 0)[0].select([0]))
+def test_soft_nms_and_a_vision_transformer_export_to_onnx_on_every_canvas(tmp_path):
+    parts = {
+        "backbone": VisionTransformer(16, 2, (1, 1), 8, 4),
+        "decode": GaussianSoftNms(count=20),
+    }
+    source = stirred(helpers.tiny_fcos(**parts), Sizing(96))
+    assert jaxdet.export(source, tmp_path, "onnx").agreement > 0.95

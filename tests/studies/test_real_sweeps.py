@@ -95,12 +95,12 @@ def test_a_pruned_trial_keeps_its_checkpoint(coco_folder, tmp_path):
 
 def test_instability_is_the_share_of_objects_whose_query_changed(trained_run, coco_folder):
     from jaxdet.data import open_dataset
-    from jaxdet.data.batching import stack, to_arrays
+    from jaxdet.data.batching import stack
     from jaxdet.data.samples import Samples
     from jaxdet.training.checkpoints import Checkpoints
 
     records, sizing = open_dataset(coco_folder).split().records, tiny_experiment("").sizing
-    images, targets = stack([to_arrays(s, (32, 32), 8) for s in Samples(records, sizing)])
+    images, targets = stack(list(map(Samples(records, sizing).row, range(len(records)))))
     model = trained_run.setting("model")
     variables = Checkpoints(trained_run.checkpoint_folder).latest()["variables"]
     layers = jax.jit(model.apply)(variables, images)

@@ -71,11 +71,11 @@ def test_python_sequences_train_as_their_files_do(toy, toy_run, coco_folder, tmp
 
 
 def test_validation_loss_is_the_loss_of_the_whole_split(trained_run, coco_folder):
-    from jaxdet.data.batching import stack, to_arrays
+    from jaxdet.data.batching import stack
     from jaxdet.data.samples import Samples
 
     records, sizing = open_dataset(coco_folder).split().records, tiny_experiment("").sizing
-    batch = stack([to_arrays(sample, (32, 32), 8) for sample in Samples(records, sizing)])
+    batch = stack(list(map(Samples(records, sizing).row, range(len(records)))))
     losses = trained_run.setting("model").apply(latest(trained_run), *batch, False, method="loss")
     assert column(trained_run, "val_loss")[-1] == pytest.approx(float(losses.total), rel=1e-4)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import chain
 from operator import attrgetter
 
@@ -9,11 +10,11 @@ import numpy as np
 from msgspec.structs import astuple
 
 from jaxdet.data.dataset import Category, Dataset, Federation, Split
-from jaxdet.data.readers.coco_file import Document, parse
+from jaxdet.data.readers.coco_file import Document, Segmentations, parse
 from jaxdet.data.readers.conventions import around_rotated, from_xywh
 from jaxdet.data.readers.files import as_id, blaming, numbers
 from jaxdet.data.readers.folder import Folder
-from jaxdet.data.record import Listed, Objects, make_records
+from jaxdet.data.record import Listed, Objects, Record, as_proposals, make_records
 from jaxdet.errors import UserError, some_of
 
 _OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_", "labels_")
@@ -36,8 +37,9 @@ def read(folder: Folder) -> Dataset | None:
         images = _images(folder, document)
         objects = _objects(document, {image.id: i for i, image in enumerate(images)}, label_of_id)
         document.annotations.clear()  # makes room for the records
+        pairs = zip(make_records(images, objects), document.images, strict=True)
         splits[split] = Split(
-            make_records(images, objects),
+            [r if e.proposals is None else _with_proposals(r, e.proposals) for r, e in pairs],
             label_of_id,
             federation=_federation(document, label_of_id),
         )
@@ -99,6 +101,10 @@ def _images(folder: Folder, document: Document) -> list[Listed]:
                 size = folder.size_of(found)
             images[id] = Listed(id, name, found or folder.root / name, size)
     return list(images.values())
+
+
+def _with_proposals(record: Record, xywh: list[tuple[float, float, float, float]]) -> Record:
+    return replace(record, proposals=from_xywh(as_proposals(xywh)))
 
 
 def _federation(document: Document, label_of: Mapping[int | str, int]) -> Federation | None:
@@ -163,4 +169,5 @@ def _objects(
         np.where(areas == 0, xywh[:, 2] * xywh[:, 3], areas),
         (amounts("iscrowd") != 0) | flags("is_group_of"),
         flags("difficult"),
+        Segmentations(path),
     )

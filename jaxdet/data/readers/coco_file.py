@@ -1,6 +1,8 @@
-"""Parsing one COCO file. Polygons, which are most of it, are passed over without being built."""
+"""Parsing one COCO file. Polygons, which are most of it, are passed over until they are needed."""
 
 import re
+from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +29,7 @@ class ImageEntry(msgspec.Struct, gc=False):
     width: Loose = None
     neg_category_ids: list[Id] | None = None
     not_exhaustive_category_ids: list[Id] | None = None
+    proposals: list[tuple[float, float, float, float]] | None = None
 
 
 class _Box(msgspec.Struct, array_like=True, forbid_unknown_fields=True, gc=False):
@@ -75,6 +78,24 @@ def parse(path: Path) -> Document | None:
 
     kinds = CategoryEntry, ImageEntry, ObjectEntry
     return Document(path, *map(entries, Document._fields[1:], kinds))
+
+
+class _Masked(msgspec.Struct, gc=False):
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class Segmentations:
+    """Reads the file again when first called, and builds only the polygons that are asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+
+    def __call__(self, rows: Iterable[int]) -> list[Any]:
+        return [msgspec.json.decode(self._entries[row].segmentation) or None for row in rows]
+
+    @cached_property
+    def _entries(self) -> list[_Masked]:
+        return msgspec.json.decode(_outline(self._path).annotations, type=list[_Masked])
 
 
 def misshapen(path: Path, name: str, error: Exception) -> UserError:

@@ -53,8 +53,8 @@ def assemble(
         images = [Listed(image.stem, image.name, image, size) for image, size, *_ in pages]
         objects = [
             [
-                Annotation(box, label_of[spelling[name]], *flags)
-                for name, box, *flags in page.objects
+                Annotation(box, label_of[spelling[name]], difficult, crowd)
+                for name, box, difficult, crowd in page.objects
             ]
             for page in pages
         ]

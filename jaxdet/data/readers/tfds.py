@@ -134,5 +134,7 @@ def _objects(columns: dict[str, np.ndarray], keys: _Keys, features: dict[str, An
         boxes = boxes - conventions.VOC_ORIGIN
     if keys.beside_bbox("rotation_y") in features:  # KITTI's builder measures y from the bottom
         boxes[:, [1, 3]] = extent[:, [1, 3]] - boxes[:, [3, 1]]
-    flags = (columns[key] > 0 for key in ("crowd", "difficult"))
-    return Objects(image, boxes, columns["labels"].astype(np.int32), columns["areas"], *flags)
+    crowd, difficult = (columns[key] > 0 for key in ("crowd", "difficult"))
+    return Objects(
+        image, boxes, columns["labels"].astype(np.int32), columns["areas"], crowd, difficult
+    )

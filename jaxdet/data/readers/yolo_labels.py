@@ -1,6 +1,8 @@
 """YOLO's label files: a class number, then a box or a polygon in fractions of the image."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
+from operator import mul
 from pathlib import Path
 
 from jaxdet.data.dataset import Category, Dataset, Split
@@ -81,11 +83,12 @@ def _object(
         raise ValueError(f"class {id:g} is not among those named: {some_of(label_of_id, 10)}")
     if keypoint_values and len(values) not in (4, 4 + keypoint_values):
         raise ValueError(f"kpt_shape asks for {4 + keypoint_values} numbers, not {len(values)}")
+    polygons = None
     if len(values) == 4 or keypoint_values:
         x, y, width, height = values = values[:4]
         box: Sequence[float] = x - width / 2, y - height / 2, x + width / 2, y + height / 2
     elif len(values) >= 6 and len(values) % 2 == 0:
-        box = extent(values)
+        box, polygons = extent(values), [list(map(mul, values, cycle(size[::-1])))]
     else:
         raise ValueError(
             f"a class needs 4 numbers or a polygon after it, not {len(values)} numbers "
@@ -94,4 +97,4 @@ def _object(
     if max(map(abs, values)) > _MAX_FRACTION:
         raise ValueError("coordinates must be fractions of the image, from 0 to 1, not pixels")
     pixels = [fraction * side for fraction, side in zip(box, size[::-1] * 2, strict=True)]
-    return Annotation(pixels, label_of_id[int(id)])
+    return Annotation(pixels, label_of_id[int(id)], segmentation=polygons)

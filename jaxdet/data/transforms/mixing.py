@@ -36,7 +36,7 @@ class Mosaic(BuiltIn):
         y, x = (round(side * rng.uniform(0.25, 0.75)) for side in context.canvas)
         tiles = [context.another(rng) for _ in range(3)]
         tiles.insert(rng.integers(4), scene)
-        mosaic = Scene(context.canvas, (), scene.boxes[:0], scene.labels[:0])
+        mosaic = scene.blank(context.canvas)
         for tile, (above, before) in zip(tiles, product((1, 0), repeat=2), strict=True):
             tile = tile.scaled(rng.uniform(self.smallest, 1))
             left, top = x - before * tile.size[1], y - above * tile.size[0]

@@ -5,13 +5,15 @@ many there are, each source is decoded and resampled once, and only if it stays 
 """
 
 from collections.abc import Callable
+from functools import reduce
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt8
 
 from jaxdet.data.images import Pixels
+from jaxdet.data.masks import Placed
 from jaxdet.data.sizing import Size
 
 Window = tuple[float, float, float, float]  # left, top, right, bottom
@@ -34,6 +36,8 @@ class Scene(NamedTuple):
     layers: tuple[Layer, ...]
     boxes: Float[np.ndarray, "objects 4"]
     labels: Int[np.ndarray, " objects"]
+    masks: Placed | None = None
+    proposals: Float[np.ndarray, "proposals 4"] | None = None
 
     @classmethod
     def of(
@@ -71,7 +75,11 @@ class Scene(NamedTuple):
             if visible[0] < visible[2] and visible[1] < visible[3]:
                 layers.append(layer._replace(visible=visible))
         boxes = np.minimum(np.maximum(moved.boxes, 0), (width, height) * 2)
-        scene = Scene(moved.size, tuple(layers), boxes, self.labels)
+        proposals = moved.proposals
+        if proposals is not None:
+            proposals = proposals.clip(0, (width, height) * 2)
+            proposals = proposals[areas(proposals) > 0]
+        scene = moved._replace(layers=tuple(layers), boxes=boxes, proposals=proposals)
         return scene.keeping(areas(boxes) > least_visible * areas(self.boxes))
 
     def placed(self, left: int, top: int, size: Size, least_visible: float = 0.0) -> "Scene":
@@ -79,11 +87,31 @@ class Scene(NamedTuple):
         return self.cropped(-left, -top, size[1] - left, size[0] - top, least_visible)
 
     def keeping(self, objects: Bool[np.ndarray, " objects"]) -> "Scene":
-        return Scene(self.size, self.layers, self.boxes[objects], self.labels[objects])
+        masks = self.masks and Placed(*(column[objects] for column in self.masks))
+        boxes, labels = self.boxes[objects], self.labels[objects]
+        return Scene(self.size, self.layers, boxes, labels, masks, self.proposals)
+
+    def blank(self, size: Size) -> "Scene":
+        proposals = None if self.proposals is None else self.proposals[:0]
+        empty = self.keeping(np.zeros(len(self.boxes), bool))
+        return empty._replace(size=size, layers=(), proposals=proposals)
+
+    def mask_grids(self) -> UInt8[np.ndarray, "objects side side"] | None:
+        return None if self.masks is None else self.masks.within(self.boxes)
 
     def under(self, other: "Scene") -> "Scene":
-        boxes, labels = (np.concatenate(pair) for pair in zip(self[2:], other[2:], strict=True))
-        return Scene(self.size, self.layers + other.layers, boxes, labels)
+        boxes, labels = (np.concatenate(pair) for pair in zip(self[2:4], other[2:4], strict=True))
+        masks, proposals = self.masks, self.proposals
+        if masks and other.masks:
+            opaque = (layer.visible for layer in other.layers if layer.opacity == 1)
+            masks = reduce(Placed.covered, opaque, masks)
+            masks = Placed(*map(np.concatenate, zip(masks, other.masks, strict=True)))
+        if proposals is not None and other.proposals is not None:
+            ranks = np.r_[
+                : len(proposals), : len(other.proposals)
+            ]  # so the best of both stay first
+            proposals = np.vstack([proposals, other.proposals])[ranks.argsort(kind="stable")]
+        return Scene(self.size, self.layers + other.layers, boxes, labels, masks, proposals)
 
     def _moved(self, size: Size, across: float, down: float, dx: float, dy: float) -> "Scene":
         def move(x1: float, y1: float, x2: float, y2: float) -> Window:
@@ -94,8 +122,11 @@ class Scene(NamedTuple):
             Layer(pixels, own, move(*frame), move(*itemgetter(*order)(visible)), opacity, tint)
             for pixels, own, frame, visible, opacity, tint in self.layers
         )
-        boxes = self.boxes.take(order, axis=1) * ((across, down) * 2) + (dx, dy) * 2
-        return Scene(size, layers, boxes, self.labels)
+        scale, shift = (across, down) * 2, (dx, dy) * 2
+        boxes = self.boxes.take(order, axis=1) * scale + shift
+        masks = self.masks and self.masks._replace(frames=self.masks.frames * scale + shift)
+        proposals = None if self.proposals is None else self.proposals[:, order] * scale + shift
+        return Scene(size, layers, boxes, self.labels, masks, proposals)
 
 
 def areas(boxes: Float[np.ndarray, "*n 4"]) -> Float[np.ndarray, " *n"]:

@@ -1,0 +1,1 @@
+"""Two-stage detectors: proposals, then a closer look at each."""

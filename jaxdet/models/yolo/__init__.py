@@ -1,0 +1,1 @@
+"""YOLO, and the heads of three of its generations."""
