@@ -1,6 +1,6 @@
 """Times jaxdet beside its peers.
 
-usage: python scripts/benchmark.py [--only PART] [--seed N]
+usage: python scripts/benchmark.py [--only PART] [--model PATTERN] [--seed N]
 
 All but the matchers, the loop and the sweep need the `peers` extra. Both sides share the cores
 and the allocator, and take turns. Compilation is reported apart. The sweep, the annotations and the
@@ -11,6 +11,7 @@ import argparse
 import importlib
 import os
 import platform
+import re
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
@@ -23,7 +24,7 @@ from jaxdet import runtime
 
 PARTS = (
     *("matchers", "attention", "nms", "step", "loop", "sweep"),
-    *("annotations", "loader", "scoring", "predict"),
+    *("annotations", "loader", "scoring", "predict", "detect"),
 )
 LIBRARIES = ("jaxdet", "jax", "scipy", "optax", "torch", "torchvision", "transformers")
 
@@ -31,6 +32,7 @@ LIBRARIES = ("jaxdet", "jax", "scipy", "optax", "torch", "torchvision", "transfo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--model", default="", help="of `step` and `detect`, by a part of its name")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
@@ -45,7 +47,9 @@ def main() -> None:
     installed = {package.name: package.version for package in distributions()}
     print(", ".join(f"{name} {installed[name]}" for name in LIBRARIES if name in installed))
     for name in [arguments.only] if arguments.only else PARTS:
-        importlib.import_module(f"benchmarks.{name}").run(np.random.default_rng(arguments.seed))
+        chosen = [re.compile(arguments.model, re.I).search] * (name in ("step", "detect"))
+        part = importlib.import_module(f"benchmarks.{name}")
+        part.run(np.random.default_rng(arguments.seed), *chosen)
 
 
 if __name__ == "__main__":

@@ -43,5 +43,6 @@ def run_batch(*arrays: Any, cpu: Callable[..., T], default: Callable[..., T]) ->
 
 
 def _as_one_kernel(function: Callable[..., T], *arrays: Any) -> T:
+    arrays = lax.optimization_barrier(arrays)  # XLA can abort if it moves a constant in
     results = jax.jit(function)(*arrays)
     return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")

@@ -108,19 +108,18 @@ def roi_pool(pyramid: Pyramid, boxes: Regions, size: int = 7) -> Pooled:
     """Fast R-CNN's. The box is rounded to whole cells, and each bin is the largest of its own."""
     level = pyramid.level_for(boxes)
     in_cells, lengths = boxes / pyramid.strides[level][..., None], pyramid.sizes_at(level)
-    in_cells = jnp.sign(in_cells) * jnp.floor(abs(in_cells) + 0.5)
+    in_cells = (in_cells + jnp.sign(in_cells) / 2).astype(int)
 
     def bins(axis: int) -> tuple[Array, Array]:
         low, high = in_cells[..., axis, None], in_cells[..., axis + 2, None]
-        step = jax.lax.optimization_barrier(jnp.float32(size))  # XLA would use its reciprocal
-        edges = jnp.arange(size + 1) * ((high - low + 1).clip(min=1) / step)
+        edges = jnp.arange(size + 1) * (high - low + 1).clip(min=1)
         first, end = (
-            (low + edge).clip(0, lengths[..., 1 - axis, None]).astype(int)
-            for edge in (jnp.floor(edges[..., :-1]), jnp.ceil(edges[..., 1:]))
+            (low + edge).clip(0, lengths[..., 1 - axis, None])
+            for edge in (edges[..., :-1] // size, -(-edges[..., 1:] // size))
         )
         return first, end - first
 
-    (top, heights), (left, widths) = jax.lax.stop_gradient((bins(1), bins(0)))
+    (top, heights), (left, widths) = bins(1), bins(0)
     cells, widest = jax.lax.stop_gradient(pyramid.cells), widths.max()
 
     def look(turn: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:

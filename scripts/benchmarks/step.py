@@ -8,15 +8,14 @@ import itertools
 import re
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import huggingface_hub
 import jax
 import numpy as np
-import timm
 import torch
-import torchvision
 import transformers as hf
 from flax.traverse_util import unflatten_dict
 
@@ -32,32 +31,18 @@ from benchmarks.common import (
     tensor,
     torch_device,
 )
+from benchmarks.pairs import FAMILIES, SSD_SIZE, Pair, imagenet_weights, torchvision_pair
 from jaxdet import Experiment, config, ops, parallel, precision, weights
-from jaxdet.detector import Detector
+from jaxdet.data.masks import GRID_SIDE
 from jaxdet.layers.features import FeatureMap
-from jaxdet.recipes.common import EARLY_LAYERS
-from jaxdet.structures import Images, Targets, Variables
+from jaxdet.structures import Images, Targets
 from jaxdet.training import AdamW
 from jaxdet.training.state import State
 from jaxdet.training.step import Execution, Scalars, train_step
-from jaxdet.weights.fcos import from_torchvision
 
 OBJECTS = 7
 SMALL, PAPERS = (2, 384, 512), (2, 800, 1216)  # batch, height, width
-LATER_STAGES = r"layer[234]|stages\.[123]"  # in timm's names and in transformers'
-OPTIMIZER = AdamW(learning_rate=1e-5, frozen=EARLY_LAYERS)
-
-
-class Pair(NamedTuple):
-    ours: Detector
-    variables: Variables
-    theirs: torch.nn.Module
-    their_loss: Callable[[], torch.Tensor]
-
-
-def imagenet_weights() -> dict:
-    model = timm.create_model("resnet50.tv_in1k", pretrained=not huggingface_hub.is_offline_mode())
-    return model.state_dict()
+OPTIMIZER = AdamW(learning_rate=1e-5)
 
 
 def with_imagenet_backbone(model: hf.PreTrainedModel) -> hf.PreTrainedModel:
@@ -113,46 +98,34 @@ def rt_detr(images: Images, targets: Targets) -> Pair:
     return transformers_pair(theirs, images, targets, images.pixels.astype(np.float32) / 255)
 
 
-def fcos(images: Images, targets: Targets) -> Pair:
-    detection = torchvision.models.detection
-    body = torchvision.models.resnet50(norm_layer=torchvision.ops.FrozenBatchNorm2d)
-    body.load_state_dict(imagenet_weights())
-    extra = torchvision.ops.feature_pyramid_network.LastLevelP6P7(256, 256)
-    stages = {"layer2": "0", "layer3": "1", "layer4": "2"}
-    backbone = detection.backbone_utils.BackboneWithFPN(body, stages, [512, 1024, 2048], 256, extra)
-    theirs = detection.FCOS(backbone, CLASSES, *images.pixels.shape[1:3])
-    pixels = list(tensor(images.pixels).permute(0, 3, 1, 2) / 255)
-    wanted = [
-        {"labels": tensor(own_labels[:OBJECTS]).long(), "boxes": tensor(own[:OBJECTS])}
-        for own, own_labels in zip(targets.boxes, targets.labels, strict=True)
-    ]
-    tensors = {name: values.numpy().copy() for name, values in theirs.state_dict().items()}
-    return Pair(*from_torchvision(tensors), theirs, lambda: sum(theirs(pixels, wanted).values()))
-
-
 def check_losses(pair: Pair, images: Images, targets: Targets) -> None:
-    """DETR's on the last layer alone: transformers changes its network to score the others."""
+    """DETR's on the last layer alone: transformers changes its network to score the others.
+
+    R-CNNs draw different samples on the two sides. The tests compare them with the samples fixed.
+    """
     ours, is_transformer = pair.ours, isinstance(pair.theirs, hf.PreTrainedModel)
     if is_transformer:
         ours = config.override(ours, {"criterion.auxiliary": pair.theirs.config.auxiliary_loss})
+    is_sampled = hasattr(pair.theirs, "rpn")
+    if is_sampled:
+        ours = config.override(ours, {"proposer.candidates": 2000, "proposer.count": 2000})
     pair.theirs.train(not is_transformer)
     loss = jax.jit(partial(ours.apply, train=False, method="loss"))(pair.variables, images, targets)
+    tolerance = 0.2 if is_sampled else 1e-2 if torch_device() == "cuda" else 1e-3
     with torch.no_grad():
-        np.testing.assert_allclose(
-            loss.total, pair.their_loss().item(), rtol=1e-2 if torch_device() == "cuda" else 1e-3
-        )
+        np.testing.assert_allclose(loss.total, pair.their_loss().item(), rtol=tolerance)
     if is_transformer:
         pair.theirs.train().config.auxiliary_loss = True
 
 
 def our_step(pair: Pair, products: str, images: Images, targets: Targets) -> Callable[[], Any]:
     """The trainer's own step."""
-    devices = parallel.Devices.sharing(1)
-    state = devices.replicate(State.create(pair.variables, OPTIMIZER))
-    experiment = Experiment(pair.ours, optimizer=OPTIMIZER, steps=1, precision=products)
+    devices, optimizer = parallel.Devices.sharing(1), replace(OPTIMIZER, frozen=pair.frozen)
+    state = devices.replicate(State.create(pair.variables, optimizer))
+    experiment = Experiment(pair.ours, optimizer=optimizer, steps=1, precision=products)
     scalars = devices.replicate(Scalars.of(experiment))
     execution = Execution.of(experiment, devices)
-    step = devices.map(partial(train_step, pair.ours, OPTIMIZER, execution), donate=(0,))
+    step = devices.map(partial(train_step, pair.ours, optimizer, execution), donate=(0,))
 
     def call() -> Any:
         nonlocal state
@@ -166,8 +139,7 @@ def our_step(pair: Pair, products: str, images: Images, targets: Targets) -> Cal
 def their_steps(pair: Pair) -> dict[str, Callable[[], None]]:
     """With a fused optimiser, and in bfloat16 too where the hardware has it."""
     for name, parameter in pair.theirs.named_parameters():
-        in_resnet = "backbone" in name and "fpn" not in name
-        parameter.requires_grad_(not in_resnet or bool(re.search(LATER_STAGES, name)))
+        parameter.requires_grad_(not re.search(pair.their_frozen, name))
     trainable = [parameter for parameter in pair.theirs.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(trainable, OPTIMIZER.learning_rate, fused=True)
 
@@ -191,7 +163,7 @@ MODELS = {
     "Deformable DETR": deformable_detr,
     "Deformable DETR, dropout 0.1": partial(deformable_detr, dropout=0.1),
     "RT-DETR": rt_detr,
-    "FCOS": fcos,
+    **{name: partial(torchvision_pair, name) for name in FAMILIES},
 }
 
 
@@ -204,6 +176,9 @@ def random_batch(rng: np.random.Generator, batch: int, *size: int) -> tuple[Imag
 
 
 def time_model(name: str, products: str, images: Images, targets: Targets) -> None:
+    if name == "Mask R-CNN":
+        shape = (*targets.valid.shape, GRID_SIDE, GRID_SIDE)
+        targets = targets._replace(masks=np.full(shape, 255, np.uint8))
     pair = MODELS[name](images, targets)
     pair.theirs.to(torch_device(), memory_format=torch.channels_last)
     check_losses(pair, images, targets)
@@ -232,7 +207,7 @@ def configure_peers() -> None:
         torch.set_float32_matmul_precision("high")  # TensorFloat-32, which is JAX's default
 
 
-def run(rng: np.random.Generator) -> None:
+def run(rng: np.random.Generator, chosen: Callable[[str], bool]) -> None:
     configure_peers()
     columns = "jaxdet's first, s", "jaxdet, ms", "Peer, ms", "Peer's precision", "Ratio"
     print_header("Training step", "Batch", "jaxdet's precision", *columns)
@@ -240,6 +215,6 @@ def run(rng: np.random.Generator) -> None:
         [precision.FULL, precision.resolve(precision.AUTO, jax.devices()[0])]
     )
     for shape in [SMALL] if torch_device() == "cpu" else [SMALL, PAPERS]:
-        batch = random_batch(rng, *shape)
-        for name, products in itertools.product(MODELS, precisions):
-            time_model(name, products, *batch)
+        usual, for_ssd = random_batch(rng, *shape), random_batch(rng, shape[0], *SSD_SIZE)
+        for name, products in itertools.product(filter(chosen, MODELS), precisions):
+            time_model(name, products, *(for_ssd if name == "SSD" else usual))

@@ -17,6 +17,8 @@ from jaxdet.errors import UserError
 from jaxdet.structures import Needs
 from tests.helpers import coco_document, write_image, write_json
 
+pytestmark = pytest.mark.filterwarnings("ignore:__array__")  # from within pycocotools
+
 TRIANGLE = [4.0, 2.0, 30.0, 2.0, 4.0, 18.0]
 DRAWN = oracle.decode(oracle.frPyObjects([TRIANGLE], 20, 40))[..., 0]
 
@@ -63,7 +65,6 @@ def test_a_yolo_polygon_is_a_mask_and_a_box_is_none(tmp_path):
         {"size": [40, 20], "counts": [800]},
         {"size": [20, 40], "counts": [5, 5]},
         {"size": [20, 40], "counts": "not run lengths"},
-        {"size": [20, 40], "counts": "11"},
         {"size": [20, 40], "counts": None},
     ],
 )

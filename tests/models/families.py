@@ -68,7 +68,7 @@ FAMILIES = {
     "centernet": models.CenterNet(**COMMON, neck=UPSAMPLING, count=10),
     "cornernet": models.CornerNet(
         **COMMON | {"backbone": backbones.Hourglass(2, (8, 8), (1, 1))},
-        corners=10,
+        corners=30,
         within=9,
         suppress=models.GaussianSoftNms(count=5),
     ),

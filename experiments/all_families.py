@@ -1,0 +1,13 @@
+"""How accurate is each family after the same few minutes on your data, and how soon?
+
+Each has its own small-data recipe. Give --data PATH, and `minutes=N` for another budget. For their
+latencies: jaxdet profile RUN... --data PATH --out latency.png
+"""
+
+from jaxdet import recipes
+
+experiment = recipes.fast().override(minutes=8, evaluations=4)
+names = [name for name in recipes.RECIPES if f"{name}-coco" in recipes.RECIPES]
+sweep = [
+    {"experiment": name, "name": name, "minutes": 8, "evaluations": 4} for name in (*names, "fast")
+]
