@@ -6,8 +6,7 @@ latencies: jaxdet profile RUN... --data PATH --out latency.png
 
 from jaxdet import recipes
 
-experiment = recipes.fast().override(minutes=8, evaluations=4)
-names = [name for name in recipes.RECIPES if f"{name}-coco" in recipes.RECIPES]
-sweep = [
-    {"experiment": name, "name": name, "minutes": 8, "evaluations": 4} for name in (*names, "fast")
-]
+budget = {"minutes": 8, "evaluations": 4}
+experiment = recipes.detr().override(budget)
+families = [name for name in recipes.RECIPES if f"{name}-coco" in recipes.RECIPES]
+sweep = [{"experiment": name, "name": name, **budget} for name in families]

@@ -20,16 +20,25 @@ Tiles = Float[Array, "places tiles channels"]
 # Below any of these, the transforms cost more than they save.
 _MIN_CELLS, _MIN_CHANNELS, _MIN_WORK = 64, 64, 2**23
 # On few cells the kernel's transform dominates, and that of small tiles is cheaper.
-_MIN_CELLS_FOR_LARGE_TILES = 256
+_MIN_CELLS_FOR_LARGE_TILES = 14 * 14
 
 
 @dataclass(frozen=True)
 class Winograd:
-    """The matrices evaluate polynomials at a few small integers, and interpolate from them."""
+    """The matrices evaluate polynomials at a few points, and interpolate from them."""
 
     of_input: np.ndarray
     of_kernel: np.ndarray
     of_output: np.ndarray
+
+    @classmethod
+    def at(cls, *points: float) -> "Winograd":
+        """These points, and infinity."""
+
+        def values(terms: int) -> np.ndarray:
+            return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
+
+        return cls(np.linalg.inv(values(len(points) + 1)).T, values(3), values(len(points) - 1).T)
 
     def convolve(self, maps: list[Maps], kernel: Kernel) -> list[Maps]:
         kernels = _transform(self.of_kernel, kernel.reshape(9, *kernel.shape[2:]))
@@ -73,23 +82,8 @@ class Winograd:
         return list(map(paste, jnp.split(tiles, ends[:-1], axis=1), like))
 
 
-SMALL_TILES = Winograd(
-    np.array([[1, 0, -1, 0], [0, 1, 1, 0], [0, -1, 1, 0], [0, 1, 0, -1]]),
-    np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2,
-    np.array([[1, 1, 1, 0], [0, 1, -1, -1]]),
-)
-LARGE_TILES = Winograd(
-    np.array([
-        [4, 0, -5, 0, 1, 0],
-        [0, -4, -4, 1, 1, 0],
-        [0, 4, -4, -1, 1, 0],
-        [0, -2, -1, 2, 1, 0],
-        [0, 2, -1, -2, 1, 0],
-        [0, 4, 0, -5, 0, 1],
-    ]),
-    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24,
-    np.array([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]),
-)  # fmt: skip
+SMALL_TILES = Winograd.at(0, 1, -1)
+LARGE_TILES = Winograd.at(0, 5 / 8, -5 / 8, 3 / 2, -3 / 2)  # half the error of the usual 1 and 2
 
 
 def form_that_pays_off(maps: list[Maps], kernel: Array) -> Winograd | None:

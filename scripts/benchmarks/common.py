@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 SLOTS, CLASSES = 100, 80
+RATIOS = "Against float32", "Against bfloat16"
 
 
 def seconds(call: Callable[[], Any]) -> float:
@@ -27,6 +28,12 @@ def median_seconds(calls: dict[str, Callable[[], Any]], rounds: int, repeats: in
                 time.sleep(0.25)  # the other side's threads spin for a while after its turn
             times[name] += [seconds(call) for _ in range(repeats)]
     return {name: statistics.median(own) for name, own in times.items()}
+
+
+def ratios(peer: dict[str, float], ours: float) -> list[str]:
+    return [
+        f"{peer[kind] / ours:.2f}x" if kind in peer else "-" for kind in ("float32", "bfloat16")
+    ]
 
 
 def print_row(*cells: object) -> None:

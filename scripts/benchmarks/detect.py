@@ -13,10 +13,12 @@ import torch
 
 from benchmarks.common import (
     CLASSES,
+    RATIOS,
     cpu_info,
     median_seconds,
     print_header,
     print_row,
+    ratios,
     torch_device,
 )
 from benchmarks.pairs import FAMILIES, SSD_SIZE, their_pixels, torchvision_pair
@@ -63,16 +65,11 @@ def time_family(name: str, rng: np.random.Generator) -> None:
     np.testing.assert_allclose(first["ours float32"][0][: len(theirs[:1])], theirs[:1], rtol=1e-2)
     times = median_seconds(calls, rounds=3, repeats=2)
     own = min(times.pop(side) for side in list(times) if side.startswith("ours"))
-    ratios = (
-        f"{times[side] / own:.2f}x" if side in times else "-" for side in ("float32", "bfloat16")
-    )
-    print_row(name, "{1} x {0}".format(*size), len(theirs), f"{1e3 * own:.0f}", *ratios)
+    print_row(name, "{1} x {0}".format(*size), len(theirs), f"{1e3 * own:.0f}", *ratios(times, own))
 
 
 def run(rng: np.random.Generator, chosen: Callable[[str], bool]) -> None:
     configure_peers()
-    print_header(
-        "Batch 1", "Image", "Detections", "jaxdet, ms", "Against float32", "Against bfloat16"
-    )
+    print_header("Batch 1", "Image", "Detections", "jaxdet, ms", *RATIOS)
     for name in filter(chosen, FAMILIES):
         time_family(name, rng)

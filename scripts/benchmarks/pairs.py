@@ -20,7 +20,7 @@ from jaxdet.weights import fcos, rcnn, retinanet, ssd
 FAMILIES = {
     "FCOS": (detection.FCOS, fcos, 2),
     "RetinaNet": (detection.RetinaNet, retinanet, 2),
-    "SSD": (detection.SSD, ssd, None),
+    "SSD": (detection.ssd300_vgg16, ssd, None),
     "Faster R-CNN": (detection.FasterRCNN, rcnn, 1),
     "Mask R-CNN": (detection.MaskRCNN, rcnn, 1),
 }
@@ -47,7 +47,7 @@ def torchvision_pair(name: str, images: Images, targets: Targets) -> Pair:
     family, converter, first = FAMILIES[name]
     background = int(converter in (ssd, rcnn))
     if first is None:
-        theirs = detection.ssd300_vgg16(weights_backbone=None, num_classes=CLASSES + background)
+        theirs = family(weights_backbone=None, num_classes=CLASSES + background)
     else:
         theirs = family(_pyramid(first), CLASSES + background, *images.pixels.shape[1:3])
     pixels, wanted = their_pixels(images), []

@@ -21,12 +21,14 @@ from flax.traverse_util import unflatten_dict
 
 from benchmarks.common import (
     CLASSES,
+    RATIOS,
     SLOTS,
     cpu_info,
     median_seconds,
     print_header,
     print_row,
     random_boxes,
+    ratios,
     seconds,
     tensor,
     torch_device,
@@ -186,16 +188,14 @@ def time_model(name: str, products: str, images: Images, targets: Targets) -> No
     first = seconds(calls["ours"])
     median_seconds(calls, rounds=1, repeats=1)
     times = median_seconds(calls, rounds=3, repeats=2 if torch_device() == "cpu" else 6)
-    ours, best = times.pop("ours"), min(times, key=times.get)
+    ours = times.pop("ours")
     print_row(
         name,
         " x ".join(map(str, images.pixels.shape[:3])),
         products,
         f"{first:.0f}",
         f"{1e3 * ours:.0f}",
-        f"{1e3 * times[best]:.0f}",
-        best,
-        f"{times[best] / ours:.2f}x",
+        *ratios(times, ours),
     )
 
 
@@ -209,7 +209,7 @@ def configure_peers() -> None:
 
 def run(rng: np.random.Generator, chosen: Callable[[str], bool]) -> None:
     configure_peers()
-    columns = "jaxdet's first, s", "jaxdet, ms", "Peer, ms", "Peer's precision", "Ratio"
+    columns = "jaxdet's first, s", "jaxdet, ms", *RATIOS
     print_header("Training step", "Batch", "jaxdet's precision", *columns)
     precisions = dict.fromkeys(
         [precision.FULL, precision.resolve(precision.AUTO, jax.devices()[0])]
