@@ -6,7 +6,7 @@ latencies: jaxdet profile RUN... --data PATH --out latency.png
 
 from jaxdet import recipes
 
-budget = {"minutes": 8, "evaluations": 4}
+budget = {"minutes": 10, "evaluations": 4}
 experiment = recipes.detr().override(budget)
 families = [name for name in recipes.RECIPES if f"{name}-coco" in recipes.RECIPES]
 sweep = [{"experiment": name, "name": name, **budget} for name in families]

@@ -3,11 +3,13 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from jaxdet import backbones, weights
+import jaxdet
+from jaxdet import backbones, recipes, weights
 from jaxdet.data import Sizing, open_dataset
 from jaxdet.data.batching import stack, to_images
 from jaxdet.data.images import read_image
@@ -167,3 +169,19 @@ def test_memory_is_flat_over_twenty_thousand_steps(coco_folder, tmp_path):
 
 def test_runs_survive_faults():
     subprocess.run([sys.executable, "-m", "scripts.check_faults"], check=True)
+
+
+def test_mask_rcnn_learns_the_shapes_masks(tmp_path):
+    run = jaxdet.train(recipes.mask_rcnn_tiny().override(steps=600, evaluations=1), tmp_path)
+    assert run.validations()[-1]["mask_AP50"] > 0.7
+
+
+def test_mask_rcnn_overfits_real_masks(real_data, tmp_path):
+    whole = open_dataset(real_data / "coco_val2017_74")
+    records = [r for r in whole.split().records if r.size == (480, 640) and len(r.boxes) > 1][:6]
+    split = replace(whole.split(), records=records)
+    few = replace(whole, splits={"train": split, "val": split})
+    plan = recipes.mask_rcnn().override(
+        data=few, steps=300, batch_size=2, augment=(), evaluations=1
+    )
+    assert jaxdet.train(plan, tmp_path).validations()[-1]["mask_AP50"] > 0.7

@@ -15,6 +15,7 @@ from jaxdet.data.loader import Loader
 from jaxdet.data.record import Record
 from jaxdet.data.transforms.pipeline import AnySample, as_sample
 from jaxdet.errors import UserError
+from jaxdet.terminal import note
 
 SHEET_IMAGES = 16
 
@@ -25,10 +26,18 @@ def plain_samples(records: Sequence[Record]) -> list[AnySample]:
     for record in records[:: max(1, len(records) // SHEET_IMAGES)][:SHEET_IMAGES]:
         try:
             record.verify()
-            samples.append(as_sample(record.image(), *record.for_training, record.mask_grids()))
+            samples.append(as_sample(record.image(), *record.for_training, _sound_masks(record)))
         except UserError:
             continue  # the dataset's problems are listed apart
     return samples
+
+
+def _sound_masks(record: Record) -> np.ndarray | None:
+    try:
+        return record.mask_grids()
+    except UserError as error:
+        note(str(error))
+        return None
 
 
 def first_batch(loader: Loader) -> list[AnySample]:

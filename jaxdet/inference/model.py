@@ -11,6 +11,7 @@ import numpy as np
 from flax import errors
 
 from jaxdet import parallel, portable, precision
+from jaxdet.config import require
 from jaxdet.data import Category, Sizing
 from jaxdet.data.sizing import Size
 from jaxdet.detector import Detector
@@ -44,6 +45,7 @@ class ModelPredictor(Predictor):
                 yield detections
 
     def stages(self, batch: Images) -> Stages:
+        require(not self.needs.proposals, "A model that takes proposals cannot be profiled.")
         network, decode = self._halves()
         variables = jax.device_put(self.variables)
         with _misfits_explained():

@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, Float, Int
 
 from jaxdet import ops
-from jaxdet.config import name_of, part, scalar
+from jaxdet.config import name_of, part, require, scalar
 from jaxdet.losses import scoring
 from jaxdet.losses.terms import present
 from jaxdet.matching import Predictions, TaskAligned
@@ -73,6 +73,7 @@ class DualLoss(TaskAlignedLoss):
     def __call__(
         self, layers: Predictions, targets: Targets, sizes: Int[Array, "batch 2"]
     ) -> Losses:
+        require(len(layers.boxes) == 2, "DualLoss trains the two heads of a DualHead.")
         single = replace(self, assigner=replace(self.assigner, count=1))
         many, one = (
             TaskAlignedLoss.__call__(criterion, layers.layer(slice(i, i + 1)), targets, sizes)

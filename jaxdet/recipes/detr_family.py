@@ -3,7 +3,15 @@
 from jaxdet.backbones import ChannelMapper, TinyNet, resnet18
 from jaxdet.data import RandomFlip, RandomResize
 from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Proposals, RefiningHeads
-from jaxdet.recipes.common import EARLY_LAYERS, MULTI_SCALE, on_coco, on_shapes, on_small_data
+from jaxdet.recipes.common import (
+    EARLY_LAYERS,
+    MULTI_SCALE,
+    echo_if_frozen,
+    on_coco,
+    on_shapes,
+    on_small_data,
+    thaw_if_affordable,
+)
 from jaxdet.training import AdamW, Experiment, Group, StepDecay
 
 
@@ -23,12 +31,13 @@ def detr() -> Experiment:
             learning_rate=2e-4,
             groups=(
                 Group("backbone", ("backbone/*",), rate=0.1),
-                Group("classifier", ("*/classifier/*",), rate=10),
+                Group("classifier", ("*/classifier/*",), rate=50),
             ),
-            frozen=EARLY_LAYERS,
+            frozen=("backbone/*",),
         ),
         batch_size=4,
         epochs=30,
+        rules=(thaw_if_affordable, echo_if_frozen),
     )
 
 

@@ -2,6 +2,7 @@
 
 from jaxdet import data
 from jaxdet.backbones import CspNet, CspPan, resnet18
+from jaxdet.losses import DualLoss
 from jaxdet.models import DualHead, Yolo
 from jaxdet.recipes.common import on_light_head, on_shapes
 from jaxdet.training import Experiment, Group, LinearDecay, Sgd
@@ -22,7 +23,10 @@ def yolo_tiny() -> Experiment:
 
 def yolo_coco() -> Experiment:
     """A YOLO of size S from scratch, with YOLOv10's settings for COCO."""
-    epochs = 500
+    epochs, batch_size, usual = 500, 256, DualLoss()
+    # The published rate and clipping are for a loss that sums over the batch.
+    weights = usual.class_weight, usual.overlap_weight, usual.distribution_weight
+    criterion = DualLoss(usual.assigner, *(batch_size * weight for weight in weights))
     undecayed = Group("norms_and_biases", ("*/bias", "*/scale"), decay=0)
     schedule = LinearDecay(warmup=3 / epochs)
     augment = (
@@ -32,11 +36,11 @@ def yolo_coco() -> Experiment:
         data.RandomFlip(),
     )
     return Experiment(
-        Yolo(),
+        Yolo(head=DualHead(criterion=criterion)),
         image_size=640,
         augment=augment,
         optimizer=Sgd(0.01, 5e-4, 10.0, 0.937, schedule, (undecayed,)),
-        batch_size=256,
+        batch_size=batch_size,
         epochs=epochs,
         ema=0.9999,
     )

@@ -98,3 +98,18 @@ def test_it_needs_no_jax(tmp_path):
         tmp_path / "s.png",
     ]
     assert subprocess.check_output(command, text=True).endswith("False\n")
+
+
+def test_a_recipe_counts_the_objects_that_get_no_positive(tmp_path, jaxdet_command):
+    """Locations lie at 4, 12, 20 and so on, and the second box holds none."""
+    write_image(tmp_path / "0.png")
+    objects = [(0, 0, [2, 2, 12, 12]), (0, 7, [21, 5, 6, 6])]
+    path = write_json(tmp_path / "train.json", coco_document(objects))
+    command = "data", path, "--recipe", "fcos-tiny", "image_size=40"
+    found = json.loads(jaxdet_command(*command, "--json")[1])["assignment"]
+    assert (found["objects"], found["without_positive"]) == (2, 1)
+    assert found["per_class"] == {"red": 0, "green": 1, "blue": 0}
+    assert (
+        "leaves 1 of 2 objects with no positive, in 1 images: 1 small, 1 green."
+        in jaxdet_command(*command)[1]
+    )

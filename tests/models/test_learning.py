@@ -6,8 +6,10 @@ from PIL import Image, ImageDraw
 
 import jaxdet
 from jaxdet import ops
+from jaxdet.data import open_dataset
+from jaxdet.errors import UserError
 from jaxdet.losses import focal_set_loss
-from jaxdet.models import Proposals, RefiningHeads, TopK
+from jaxdet.models import Proposals, RefiningHeads, SuppliedProposals, TopK
 from jaxdet.training import AdamW, Experiment, Muon, Optax, Sgd
 from tests.helpers import (
     CATEGORIES,
@@ -17,6 +19,7 @@ from tests.helpers import (
     tiny_light_dense,
     write_json,
 )
+from tests.models.families import FAMILIES, tiny_rcnn
 
 pytestmark = [pytest.mark.long, pytest.mark.usefixtures("optimised")]
 
@@ -27,6 +30,10 @@ CASES = {
     "fcos": (tiny_fcos(), Sgd(learning_rate=0.05, clip_norm=1)),
     "light": (tiny_light_dense(), Optax(Muon(), learning_rate=1e-2)),
     "fcos-set": (tiny_fcos(criterion=focal_set_loss(), decode=TopK()), ADAM),
+    **{
+        name: (FAMILIES[name].clone(width=16), Optax(Muon(), learning_rate=1e-2))
+        for name in ("retinanet", "yolo-v3", "centernet", "faster-rcnn")
+    },
 }
 
 
@@ -59,3 +66,23 @@ def test_off_centre_boxes_are_learned_where_they_are(case, wide_images, tmp_path
     )
     found = jaxdet.load(run).predict(wide_images / "val", threshold=0)
     assert ops.iou(np.array([image.boxes[0] for image in found]), np.array(BOXES)).min() > 0.7
+
+
+def test_fast_rcnn_learns_to_choose_and_correct_supplied_proposals(
+    wide_images, tmp_path, use_devices
+):
+    use_devices(1)
+    corners = np.mgrid[0:320:16, 0:80:16].reshape(2, -1).T
+    windows = np.hstack([corners, corners + (84, 56)])
+    dataset = open_dataset(wide_images).with_proposals(lambda record: windows)
+    model, optimizer = tiny_rcnn(proposer=SuppliedProposals(100), width=16), Optax(Muon(), 1e-2)
+    settings = {"image_size": 192, "batch_size": 4, "steps": 300, "evaluations": 1}
+    predictor = jaxdet.load(
+        jaxdet.train(Experiment(model, dataset, optimizer=optimizer, **settings), tmp_path)
+    )
+    found = predictor.predict(wide_images / "val", 0, proposals=[windows] * len(BOXES))
+    overlaps = ops.iou(np.array([image.boxes[0] for image in found]), np.array(BOXES))
+    assert (overlaps > ops.pairwise(ops.iou, np.array(BOXES), windows).max(1)).all()
+    assert predictor.evaluate(dataset)["AP50"] == 1
+    with pytest.raises(UserError, match="needs `proposals` for each image"):
+        predictor.predict(wide_images / "val")
