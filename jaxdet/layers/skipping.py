@@ -6,6 +6,7 @@ from functools import partial
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.custom_batching import custom_vmap
 from jaxtyping import Array, Bool
 
 from jaxdet import portable
@@ -13,8 +14,17 @@ from jaxdet import portable
 _ROWS = 8
 
 
+@custom_vmap
+def _is_any(flags: Bool[Array, "..."]) -> Bool[Array, ""]:
+    return flags.any()
+
+
+# One answer for a whole `vmap`, which would otherwise take both branches, and copy the weights.
+_is_any.def_vmap(lambda size, mapped, flags: (_is_any(flags), False))
+
+
 def where_needed(module: nn.Module, needed: Bool[Array, " rows"], *inputs: Array) -> Array:
-    """A module's output for each row, or zeros for a run of rows of which none is needed.
+    """A module's output for each row. A run of rows of which none is needed may get zeros.
 
     The module treats each row by itself, and has no state.
     """
@@ -25,7 +35,7 @@ def where_needed(module: nn.Module, needed: Bool[Array, " rows"], *inputs: Array
     @jax.checkpoint  # or each skipped run would store zeros for the gradient
     def run(rows: tuple[Array, ...]) -> Array:
         result = jax.eval_shape(apply, *rows[1:])
-        return jax.lax.cond(rows[0].any(), apply, lambda *_: jnp.zeros_like(result), *rows[1:])
+        return jax.lax.cond(_is_any(rows[0]), apply, lambda *_: jnp.zeros_like(result), *rows[1:])
 
     runs = math.ceil(len(needed) / _ROWS)
 

@@ -122,17 +122,19 @@ def roi_pool(pyramid: Pyramid, boxes: Regions, size: int = 7) -> Pooled:
     (top, heights), (left, widths) = bins(1), bins(0)
     cells, widest = jax.lax.stop_gradient(pyramid.cells), widths.max()
 
-    def look(turn: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        (largest, where), (down, across) = state, jnp.divmod(turn, widest)
+    def look(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        turn, largest, where = state
+        down, across = jnp.divmod(turn, widest)
         inside = (down < heights)[..., None] & (across < widths)[..., None, :]
         index = jnp.where(inside, pyramid.cells_at(level, top + down, left + across), 0)
         values = jax.vmap(lambda table, own: table[own])(cells, index)
         wins = inside[..., None] & (values > largest)
-        return jnp.where(wins, values, largest), jnp.where(wins, index[..., None], where)
+        return turn + 1, jnp.where(wins, values, largest), jnp.where(wins, index[..., None], where)
 
     shape = (*level.shape, size, size, cells.shape[-1])
-    start = jnp.full(shape, -jnp.inf), jnp.full(shape, -1)
-    _, where = jax.lax.fori_loop(0, heights.max() * widest, look, start)
+    start = jnp.int32(0), jnp.full(shape, -jnp.inf), jnp.full(shape, -1)
+    turns = heights.max() * widest
+    *_, where = jax.lax.while_loop(lambda state: state[0] < turns, look, start)
     flat = jax.lax.collapse(where, 1, 4).clip(min=0)
     return jnp.where(where >= 0, jnp.take_along_axis(pyramid.cells, flat, 1).reshape(shape), 0)
 

@@ -2,6 +2,7 @@
 
 from jaxdet import data
 from jaxdet.backbones import CspNet, CspPan, resnet18
+from jaxdet.config import override
 from jaxdet.losses import DualLoss
 from jaxdet.models import DualHead, Yolo
 from jaxdet.recipes.common import on_light_head, on_shapes
@@ -25,8 +26,8 @@ def yolo_coco() -> Experiment:
     """A YOLO of size S from scratch, with YOLOv10's settings for COCO."""
     epochs, batch_size, usual = 500, 256, DualLoss()
     # The published rate and clipping are for a loss that sums over the batch.
-    weights = usual.class_weight, usual.overlap_weight, usual.distribution_weight
-    criterion = DualLoss(usual.assigner, *(batch_size * weight for weight in weights))
+    names = "class_weight", "overlap_weight", "distribution_weight"
+    criterion = override(usual, {name: batch_size * getattr(usual, name) for name in names})
     undecayed = Group("norms_and_biases", ("*/bias", "*/scale"), decay=0)
     schedule = LinearDecay(warmup=3 / epochs)
     augment = (

@@ -73,7 +73,7 @@ def test_fast_rcnn_learns_to_choose_and_correct_supplied_proposals(
 ):
     use_devices(1)
     corners = np.mgrid[0:320:16, 0:80:16].reshape(2, -1).T
-    windows = np.hstack([corners, corners + (84, 56)])
+    windows = np.hstack([corners, np.add(corners, (84, 56))])
     dataset = open_dataset(wide_images).with_proposals(lambda record: windows)
     model, optimizer = tiny_rcnn(proposer=SuppliedProposals(100), width=16), Optax(Muon(), 1e-2)
     settings = {"image_size": 192, "batch_size": 4, "steps": 300, "evaluations": 1}
