@@ -1,9 +1,9 @@
-"""Networks that end in one fine map, for detectors that find points."""
+"""Stacked hourglasses (Newell et al., 2016)."""
 
 import flax.linen as nn
 
 from jaxdet.backbones.base import Backbone
-from jaxdet.backbones.necks import Neck, enlarged
+from jaxdet.backbones.necks import enlarged
 from jaxdet.backbones.resnet import Block
 from jaxdet.config import part, require, require_positive
 from jaxdet.layers.blocks import conv_bn
@@ -61,27 +61,3 @@ class Hourglass(Backbone):
             y = Glass(self.widths, self.depths, name=f"stack{stack}_glass")(x)
             outputs.append(conv_bn(width, 3, 1, nn.relu, f"stack{stack}_exit")(y))
         return outputs
-
-
-@part
-class Upsampling(Neck):
-    """Enlarges the coarsest stage to the finest, adding those on the way, and gives that alone.
-
-    The `extra` levels only widen its view.
-    """
-
-    stages: int = 4
-
-    @nn.compact
-    def __call__(self, stages: list[FeatureMap], width: int) -> list[FeatureMap]:
-        levels = [
-            conv_bn(width, 1, 1, None, f"lateral{index}")(x)
-            for index, x in enumerate(self.last(stages))
-        ]
-        for index in range(self.extra):
-            levels.append(conv_bn(width, 3, 2, nn.relu, f"extra{index}")(levels[-1]))
-        x = conv_bn(width, 3, 1, nn.relu, f"level{len(levels) - 1}")(levels.pop())
-        for index, fine in reversed(list(enumerate(levels))):
-            merged = fine.with_values(fine.values + enlarged(x, fine))
-            x = conv_bn(width, 3, 1, nn.relu, f"level{index}")(merged)
-        return [x]

@@ -113,7 +113,7 @@ def data(
     sheet: Annotated[Path | None, Option(help="Draw samples into this image file.")] = None,
     recipe: Annotated[
         str | None,
-        Option(help="Count the objects that this experiment cannot learn, and augment the sheet."),
+        Option(help="Augment the sheet as this experiment does, or count what it cannot learn."),
     ] = None,
     split: Annotated[
         str | None, Option(help="That of --sheet and --recipe. Default: train.")
@@ -136,10 +136,13 @@ def data(
 
         plan = load_experiment(recipe).override(parse_overrides(overrides or []))
         with blaming(recipe):
-            more["assignment"] = coverage(plan, chosen, dataset.classes)
-            samples = augmented_samples(plan, chosen) if sheet else []
+            if sheet:
+                samples = augmented_samples(plan, chosen)
+            else:
+                more["assignment"] = coverage(plan, chosen, dataset.classes)
+    elif sheet:
+        samples = plain_samples(chosen.records)
     if sheet:
-        samples = samples if recipe else plain_samples(chosen.records)
         save_sheet(samples, dataset.classes, sheet)
         note(f"Drew {sheet}.")
     if coco:

@@ -1,9 +1,9 @@
-"""Convolutional blocks with BatchNorm, as the real-time detectors build them."""
+"""Convolutional blocks that backbones, necks and heads share."""
 
 import flax.linen as nn
 import jax.numpy as jnp
 
-from jaxdet.layers.convolution import Activation, ConvNorm
+from jaxdet.layers.convolution import Activation, Conv, ConvNorm
 from jaxdet.layers.convolving import convolve
 from jaxdet.layers.features import FeatureMap
 from jaxdet.layers.norms import BatchNorm
@@ -14,6 +14,11 @@ from jaxdet.structures import STATISTICS
 
 def conv_bn(features: int, size: int, stride: int, activation: Activation, name: str) -> ConvNorm:
     return ConvNorm(features, size, stride, BatchNorm(parent=None), activation, name=name)
+
+
+def conv_relu(features: int, size: int, stride: int, name: str, x: FeatureMap) -> FeatureMap:
+    conv = Conv(features, size, stride, nn.initializers.he_uniform(), name=name)
+    return conv(x).map(nn.relu).map(lowered)
 
 
 class RepConv(nn.Module):

@@ -8,6 +8,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
 from jaxdet import portable
+from jaxdet.config import require
 from jaxdet.layers.convolving import Kernel, Maps, convolve
 from jaxdet.layers.features import FeatureMap
 from jaxdet.layers.norms import BatchNorm, FrozenBatchNorm
@@ -30,6 +31,8 @@ class Conv(nn.Module):
 
     @nn.compact
     def shared(self, levels: list[FeatureMap]) -> list[FeatureMap]:
+        widths = [x.values.shape[-1] for x in levels]
+        require(len(set(widths)) == 1, f"This head needs a neck of one width, not of {widths}.")
         bias = self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
         outputs = _apply(_kernel(self, self.kernel_init, levels[0]), self.stride, levels)
         return [y.with_values(y.values + bias) for y in outputs]

@@ -122,7 +122,7 @@ def roi_pool(pyramid: Pyramid, boxes: Regions, size: int = 7) -> Pooled:
     (top, heights), (left, widths) = bins(1), bins(0)
     cells, widest = jax.lax.stop_gradient(pyramid.cells), widths.max()
 
-    def look(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def look(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         turn, largest, where = state
         down, across = jnp.divmod(turn, widest)
         inside = (down < heights)[..., None] & (across < widths)[..., None, :]

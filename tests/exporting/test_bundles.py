@@ -66,7 +66,7 @@ def test_a_bundle_is_a_model_with_the_same_ap(bundle, coco_folder, jaxdet_comman
 
 def test_a_bundle_takes_any_batch(bundle):
     detector, (images, _) = standalone.Detector(bundle), helpers.random_batch([1, 1, 1])
-    together, alone = detector.run(*images), detector.run(*(x[2:] for x in images))
+    together, alone = detector.run(*images[:2]), detector.run(*(x[2:] for x in images[:2]))
     helpers.assert_trees_close([x[2:] for x in together], alone, atol=1e-4)
 
 
@@ -74,11 +74,11 @@ def test_a_bundle_takes_any_batch(bundle):
 def test_a_bundle_feeds_the_model_the_same_pixels(bundle, sizing):
     detector, rng = standalone.Detector(bundle), np.random.default_rng(0)
     detector.manifest["sizing"], detector.canvases = vars(sizing), sizing.canvases()
-    predictor = ModelPredictor(None, {}, (), sizing)
+    predictor = ModelPredictor(helpers.tiny_detr(), {}, (), sizing)
     for size in [(1, 1), (3, 500), (96, 96), *rng.integers(8, 700, size=(12, 2)).tolist()]:
         image = rng.integers(256, size=(*size, 3), dtype=np.uint8)
         expected = predictor.prepare(Image.fromarray(image))
-        jax.tree.map(np.testing.assert_array_equal, detector.prepare(image), tuple(expected))
+        jax.tree.map(np.testing.assert_array_equal, detector.prepare(image), expected[:2])
 
 
 def test_a_bundle_runs_without_jaxdet(bundle, trained_run, coco_folder, tmp_path):
@@ -104,7 +104,7 @@ def test_norms_and_branches_are_folded():
         trace(source.model, source.variables, (32, 32), True),
         helpers.random_batch([1]),
     )
-    program = str(jax.make_jaxpr(traced.run)(traced.weights, *images))
+    program = str(jax.make_jaxpr(traced.run)(traced.weights, *images[:2]))
     paths = [
         jax.tree_util.keystr(path)
         for path, x in jax.tree.leaves_with_path(source.variables)
@@ -119,7 +119,7 @@ def test_norms_and_branches_are_folded():
     assert program.count("rsqrt") <= layer_norms
     expected = jax.jit(lambda: source.model.apply(source.variables, images, method="detect"))()
     helpers.assert_trees_close(
-        jax.jit(traced.run)(traced.weights, *images), tuple(expected), atol=1e-3
+        jax.jit(traced.run)(traced.weights, *images[:2]), expected[:4], atol=1e-3
     )
 
 

@@ -18,7 +18,7 @@ class Blobs(Predictor):
     stages = cost = None
 
     def detect(self, rows):
-        for pixels, _ in rows:
+        for pixels, *_ in rows:
             spans = ndimage.find_objects(ndimage.label(pixels[..., 0] > 127)[0])
             boxes = np.array([(x.start, y.start, x.stop, y.stop) for y, x in spans]).reshape(-1, 4)
             valid = (boxes[:, 2:] - boxes[:, :2] >= 3).all(axis=1)

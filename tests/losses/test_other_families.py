@@ -128,6 +128,24 @@ def test_both_heads_of_the_dual_loss_rank_by_one_merit():
             assert found[prefix + name] == pytest.approx(total / max(weights.sum(), 1), rel=1e-4)
 
 
+def test_the_early_yolos_terms():
+    """The first of two boxes has the object, at an IoU of a quarter."""
+    logits = np.log([[3.0, 1 / 3]] * 2)  # probabilities of 0.75 and 0.25
+    boxes, truth = np.array([[0.0, 0, 16, 16]] * 2), np.array([[0.0, 0, 64, 16]] * 2)
+    found = Predictions(boxes, logits, quality=logits[:, :1], strides=np.full((2, 1), 16.0))
+    assigned = Targets(truth, np.zeros(2, int), np.array([True, False]))
+    wanted = {
+        losses.SquaredConfidenceLoss: 0.5**2 + 0.5 * 0.75**2,
+        losses.SquaredClassLoss: 2 * 0.25**2,
+        losses.RootSizeLoss: 1.5**2 + 1 / 7,
+        losses.ObjectnessLoss: -math.log(0.75 * 0.25),
+        losses.BinaryClassLoss: -2 * math.log(0.75),
+        losses.LogSizeLoss: 1.5**2 + math.log(4) ** 2,
+    }
+    sums = jax.jit(lambda: [term()(found, assigned) for term in wanted])()
+    np.testing.assert_allclose(sums, [(total, 1) for total in wanted.values()], rtol=1e-5)
+
+
 def test_hard_negatives_are_the_worst_three_for_each_positive():
     logits = np.arange(10.0)[:, None]
     found = Predictions(None, logits, 0 * logits, valid=np.arange(10) < 9)

@@ -126,7 +126,7 @@ DUTIES = {
     "stablehlo": partial(exports, "stablehlo"),
     "onnx": partial(exports, "onnx"),
 }
-EVERYDAY = {"detr-canvas", "detr-empty", "fcos-canvas", "centernet-canvas", "yolo-v3-empty"}
+EVERYDAY = {"detr-canvas", "detr-empty", "centernet-canvas", "retinanet-empty"}
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,8 @@ def test_dropout_acts_only_in_training():
 
 
 def count_parameters(module, images):
-    shapes = flatten_dict(jax.eval_shape(module.init, jax.random.key(0), images))
+    init = partial(module.init, method="detect" if hasattr(module, "detect") else None)
+    shapes = flatten_dict(jax.eval_shape(init, jax.random.key(0), images))
     return sum(leaf.size for path, leaf in shapes.items() if path[-1] not in ("mean", "variance"))
 
 
@@ -59,7 +60,7 @@ def test_resnets_have_torchvisions_parameter_counts(backbone, published, feature
         (Fcos(num_classes=91), 32),
         (models.RetinaNet(num_classes=80), 37),
         (models.Ssd(num_classes=90), 35),
-        (models.mask_rcnn().clone(num_classes=90), 44),
+        pytest.param(models.mask_rcnn().clone(num_classes=90), 44, marks=pytest.mark.long),
         pytest.param(models.CornerNet(num_classes=80), 200, marks=pytest.mark.long),
     ],
 )

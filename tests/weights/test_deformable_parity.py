@@ -24,10 +24,11 @@ pytestmark = pytest.mark.usefixtures("optimised")
 
 IMAGES, TARGETS = padded_batch(DEFORMABLE_SIZES)
 THEIR_WEIGHTS = {"costs.class.weight": 1, "losses.class.weight": 1}
-REFINING = pytest.param("refining", marks=pytest.mark.long)  # the two-stage model refines too
+# The two-stage model has most of their parts too.
+SIMPLER = [pytest.param(kind, marks=pytest.mark.long) for kind in ("plain", "refining")]
 
 
-@pytest.fixture(scope="module", params=["plain", REFINING, "two_stage"])
+@pytest.fixture(scope="module", params=[*SIMPLER, "two_stage"])
 def case(request, tmp_path_factory):
     expected = recorded(f"deformable_{request.param}")
     files = checkpoint(tmp_path_factory.mktemp("hf"), expected["config"], seeded_tensors(expected))

@@ -15,17 +15,20 @@ from tests.helpers import recorded
 from tests.reference import FCOS_SIZE, probe, seeded_candidates
 from tests.weights.parity import assert_summary, padded_batch, seeded_tensors
 
-pytestmark = pytest.mark.usefixtures("optimised")
-
 EXPECTED = recorded("fcos")
 IMAGES, TARGETS = padded_batch([FCOS_SIZE] * 2)
 
 
 @pytest.fixture(scope="module")
-def case():
+def converted():
     tensors = seeded_tensors(EXPECTED)
     tensors["head.regression_head.bbox_reg.bias"] += 2
-    model, variables = from_torchvision(tensors)
+    return from_torchvision(tensors)
+
+
+@pytest.fixture(scope="module")
+def case(converted, optimised):
+    model, variables = converted
 
     def loss(params):
         found = model.apply(variables | {"params": params}, IMAGES)
@@ -33,11 +36,10 @@ def case():
         return losses.total, (losses.values, found.layer(0))
 
     gradients, (values, found) = jax.jit(jax.grad(loss, has_aux=True))(variables["params"])
-    return SimpleNamespace(
-        model=model, variables=variables, gradients=gradients, values=values, found=found
-    )
+    return SimpleNamespace(gradients=gradients, values=values, found=found)
 
 
+@pytest.mark.long
 def test_outputs(case):
     found = case.found
     points, strides = (
@@ -54,12 +56,14 @@ def test_outputs(case):
         assert_summary(name, values[:, found.valid[0]], EXPECTED["outputs"][name])
 
 
+@pytest.mark.long
 def test_losses(case):
     names = {"class": "classification", "giou": "bbox_regression", "centerness": "bbox_ctrness"}
     for ours, theirs in names.items():
         assert case.values[f"loss_{ours}"] == pytest.approx(EXPECTED["terms"][theirs], rel=1e-5)
 
 
+@pytest.mark.long
 def test_gradients(case):
     probes = {name: probe(name, shape) for name, shape in EXPECTED["shapes"].items()}
     name_of = {float(values.flat[0]): name for name, values in probes.items()}
@@ -75,10 +79,9 @@ def test_gradients(case):
     assert compared == EXPECTED["gradients"].keys()
 
 
-def test_detections(case):
-    found = jax.jit(case.model.apply, static_argnames="method")(
-        case.variables, IMAGES, method="detect"
-    )
+def test_detections(converted):
+    model, variables = converted
+    found = jax.jit(model.apply, static_argnames="method")(variables, IMAGES, method="detect")
     for index, expected in enumerate(EXPECTED["detections"]):
         assert found.labels[index, :40].tolist() == expected["labels"]
         np.testing.assert_allclose(found.scores[index, :40], expected["scores"], atol=1e-4)

@@ -101,7 +101,7 @@ class Rcnn(Detector):
         self, images: Images, targets: Targets | None, train: bool
     ) -> tuple[ops.Pyramid, Regions, Losses | None]:
         levels = self.neck(self.backbone(images), self.width)
-        pyramid = ops.Pyramid.of(levels[: len(levels) - self.neck.extra])
+        pyramid = ops.Pyramid.of(levels[: self.neck.stages])
         return pyramid, *self.proposer(images, levels, targets, train)
 
     def _classify(self, index: int, pyramid: ops.Pyramid, regions: Regions) -> Predictions:
