@@ -45,7 +45,7 @@ def test_detr_fine_tunes_alike_on_one_and_two_devices(real_data, tmp_path, monke
     for count in "12":
         monkeypatch.setenv("JAX_NUM_CPU_DEVICES", count)
         options = "--data", real_data / "bccd_voc/BCCD", "--out", tmp_path / count
-        command("train", "detr", *options, "steps=5", "log_every=1", "compute=60")
+        command("train", "detr", *options, "steps=5", "log_every=1")
         losses.append([line["loss"] for line in Run(tmp_path / count).metrics() if "loss" in line])
     # Later steps drift apart, just as they do on one device when a batch's rows are reordered.
     np.testing.assert_allclose(losses[0][0], losses[1][0], rtol=1e-5)

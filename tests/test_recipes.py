@@ -2,6 +2,7 @@ import jax
 import pytest
 
 from jaxdet import config, parallel, recipes
+from jaxdet.data import open_dataset
 from jaxdet.data.record import Annotation, Listed, Objects, make_records
 from scripts.size_coco_steps import CALLBACK, abstract_step, exported
 from tests.helpers import tiny_deformable, tiny_experiment
@@ -81,3 +82,18 @@ def test_fast_does_not_freeze_a_random_backbone():
 def test_fast_jitters_more_where_it_repeats_its_images_more(images, compute, least):
     plan = recipes.fast().override(compute=compute).adapted([*images_of((48, 64), [9])] * images)
     assert plan.augment[-1].smallest == least
+
+
+@pytest.mark.parametrize(
+    ("length", "echo"),
+    [({"minutes": 4, "compute": 4}, 4), ({"minutes": 4, "compute": 8}, 1), ({}, 1)],
+)
+def test_detr_freezes_its_backbone_only_for_a_few_minutes(length, echo):
+    plan = recipes.detr().override(length).adapted([])
+    assert (plan.echo, "backbone/*" in plan.optimizer.frozen) == (echo, echo > 1)
+
+
+def test_mask_rcnn_drops_its_mask_head_on_data_without_masks():
+    plan = recipes.mask_rcnn_tiny().override(compute=1)
+    assert plan.adapted(open_dataset("shapes").split().records).model.needs.masks
+    assert plan.adapted(images_of((48, 64), [9])).model.masks is None

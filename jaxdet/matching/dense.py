@@ -95,7 +95,7 @@ class TaskAligned:
 
     def log_merit(
         self,
-        scores: Float[Array, "queries *classes"],
+        scores: Float[Array, "queries ..."],
         iou: Float[Array, "..."],
         labels: Int[Array, " targets"] | None = None,
     ) -> Float[Array, "..."]:

@@ -1,7 +1,12 @@
 """Recipes for the DETR family. The first line of each docstring is shown by `jaxdet recipes`."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from jaxdet.backbones import ChannelMapper, TinyNet, resnet18
+from jaxdet.config import part
 from jaxdet.data import RandomFlip, RandomResize
+from jaxdet.data.record import Record
 from jaxdet.models import DeformableDetr, Detr, EncoderDetr, Proposals, RefiningHeads
 from jaxdet.recipes.common import (
     EARLY_LAYERS,
@@ -10,9 +15,10 @@ from jaxdet.recipes.common import (
     on_coco,
     on_shapes,
     on_small_data,
-    thaw_if_affordable,
 )
 from jaxdet.training import AdamW, Experiment, Group, StepDecay
+
+_COMPUTE_TO_FINE_TUNE = 8.0
 
 
 def quickstart() -> Experiment:
@@ -31,14 +37,24 @@ def detr() -> Experiment:
             learning_rate=2e-4,
             groups=(
                 Group("backbone", ("backbone/*",), rate=0.1),
-                Group("classifier", ("*/classifier/*",), rate=50),
+                Group("classifier", ("*/classifier/*",), rate=10),
             ),
-            frozen=("backbone/*",),
+            frozen=EARLY_LAYERS,
         ),
         batch_size=4,
         epochs=30,
-        rules=(thaw_if_affordable, echo_if_frozen),
+        rules=(hurry_if_brief, echo_if_frozen),
     )
+
+
+@part
+def hurry_if_brief(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
+    """In a few minutes ResNet-50 takes too few steps for even the class head to learn."""
+    is_brief = experiment.minutes and (experiment.compute or 0) < _COMPUTE_TO_FINE_TUNE
+    has_group = any(group.name == "classifier" for group in experiment.optimizer.groups)
+    if not (is_brief and experiment.weights and has_group):
+        return {}
+    return {"optimizer.frozen": ("backbone/*",), "optimizer.groups.classifier.rate": 50}
 
 
 def detr_tiny() -> Experiment:

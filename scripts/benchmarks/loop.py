@@ -56,11 +56,8 @@ def run(rng: np.random.Generator) -> None:
     real = os.environ.get("JAXDET_TEST_DATA")
     data = Path(real, "bccd_voc/BCCD") if real else "shapes"
     cases = [
-        (
-            "detr",
-            {"data": data, "compute": 60, "steps": 150, "checkpoints": 2},
-        ),  # as often as in its 30 epochs
-        ("detr", {"data": data, "compute": 60, "steps": 100}),
+        ("detr", {"data": data, "steps": 150, "checkpoints": 2}),  # as often as in its 30 epochs
+        ("detr", {"data": data, "steps": 100}),
         ("quickstart", {"steps": 400, "checkpoints": 2}),
     ]
     print_header("Recipe", "Steps", "Checkpoints", "Bare step, ms", "In the loop, ms", "Added")
