@@ -1,7 +1,9 @@
 """How accurate is each family after the same few minutes on your data, and how soon?
 
-Each has its own small-data recipe. Give --data PATH, and `minutes=N` for another budget. For their
-latencies: jaxdet profile RUN... --data PATH --out latency.png
+Each has its own small-data recipe. Give --data PATH, and `minutes=N` for another budget. On data
+without masks, mask-rcnn is faster-rcnn and trains once. To plot AP against latency:
+
+    jaxdet profile sweeps/all_families/*,seed=0 --data PATH --out latency.png
 """
 
 from jaxdet import recipes
