@@ -98,6 +98,7 @@ def test_damaged_and_newer_bundles_are_named(bundle, tmp_path):
         jaxdet.load(tmp_path)
 
 
+@pytest.mark.long
 def test_norms_and_branches_are_folded():
     source = stirred(helpers.tiny_rt_detr(backbone=TINY_RESNET))
     traced, (images, _) = (

@@ -86,6 +86,7 @@ def test_the_proposal_loss_is_class_agnostic_covers_all_tokens_and_trains_the_en
     } & taught
 
 
+@pytest.mark.long
 def test_two_stages_take_a_softmax_loss_and_name_matches_by_their_tokens():
     model = MODEL.clone(criterion=SetLoss())
 

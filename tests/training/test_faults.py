@@ -44,6 +44,7 @@ def test_running_out_of_memory_names_what_helps(toy, tmp_path, use_devices):
         jaxdet.train(toy.override(model=Greedy()), tmp_path)
 
 
+@pytest.mark.long
 def test_two_processes_survive_the_loss_of_one(toy, coco_folder, tmp_path, monkeypatch, request):
     """They end where one process does, and score each of the 21 images once."""
     monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))

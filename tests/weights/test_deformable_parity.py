@@ -78,6 +78,7 @@ def test_gradients(case, tmp_path):
     assert_gradients(gradients, case.files, case.expected["gradients"], tmp_path)
 
 
+@pytest.mark.long
 def test_a_folder_with_both_copies_of_its_heads_predicts_unless_they_differ(tmp_path):
     expected = recorded("deformable_two_stage")
     tensors = seeded_tensors(expected)
