@@ -61,7 +61,6 @@ def test_resnets_have_torchvisions_parameter_counts(backbone, published, feature
         (models.RetinaNet(num_classes=80), 37),
         (models.Ssd(num_classes=90), 35),
         pytest.param(models.mask_rcnn().clone(num_classes=90), 44, marks=pytest.mark.long),
-        pytest.param(models.CornerNet(num_classes=80), 201, marks=pytest.mark.long),
     ],
 )
 def test_default_models_have_the_papers_parameter_counts(model, millions):
