@@ -50,7 +50,12 @@ FAMILIES = {
     "dino": helpers.tiny_dino(
         backbone=TINY_VIT, neck=backbones.ChannelMapper(extra=0), decode=TopK(20)
     ),
-    "rt-detr": helpers.tiny_rt_detr(backbone=backbones.ResNetD((1, 1), (4, 8)), decode=TopK(20)),
+    # Every token is a query, since bfloat16 would choose others among near ties.
+    "rt-detr": helpers.tiny_rt_detr(
+        backbone=backbones.ResNetD((1, 1), (4, 8)),
+        queries=models.EncoderQueries(900),
+        decode=TopK(20),
+    ),
     "fcos": helpers.tiny_fcos(),
     "light": helpers.tiny_light_dense(),
     "fcos-set": helpers.tiny_fcos(criterion=focal_set_loss(), decode=TopK(20)),

@@ -83,7 +83,8 @@ def has_one_gradient_on_two_devices_and_nearly_so_in_bfloat16(model, variables, 
         gradient_on(*case, model, variables)
         for case in ((1, precision.FULL), (2, precision.FULL), (2, precision.HALF))
     )
-    assert same == pytest.approx(loss, rel=1e-4) and near == pytest.approx(loss, rel=0.05)
+    assert same == pytest.approx(loss, rel=1e-4)
+    assert near == pytest.approx(loss, rel=0.05)
     assert np.linalg.norm(two - one) < 1e-3 * np.linalg.norm(one)
     assert half.dtype == np.float32 and near != loss
     assert half @ one > 0.8 * np.linalg.norm(half) * np.linalg.norm(one)
