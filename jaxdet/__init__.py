@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxdet.api.analysing import analyze
     from jaxdet.api.exporting import export
+    from jaxdet.api.labelling import label
     from jaxdet.api.loading import load
     from jaxdet.api.profiling import profile
     from jaxdet.api.training import train
     from jaxdet.errors import UnreadableImagesError, UserError
     from jaxdet.evaluation import score
     from jaxdet.inference import Tiling
+    from jaxdet.prompting import Example
     from jaxdet.studies.reports import compare
     from jaxdet.studies.sweeps import sweep
     from jaxdet.training import Experiment
 
 __all__ = [
+    "Example",
     "Experiment",
     "Tiling",
     "UnreadableImagesError",
@@ -24,6 +27,7 @@ __all__ = [
     "analyze",
     "compare",
     "export",
+    "label",
     "load",
     "profile",
     "score",
@@ -32,6 +36,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Example": "prompting",
     "Experiment": "training",
     "Tiling": "inference",
     "UnreadableImagesError": "errors",
@@ -39,6 +44,7 @@ _HOMES = {
     "analyze": "api.analysing",
     "compare": "studies.reports",
     "export": "api.exporting",
+    "label": "api.labelling",
     "load": "api.loading",
     "profile": "api.profiling",
     "score": "evaluation",

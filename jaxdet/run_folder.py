@@ -44,6 +44,10 @@ class Run:
         return self.path / "checkpoints"
 
     @property
+    def tokenizer_file(self) -> Path:
+        return self.path / "tokenizer.json"
+
+    @property
     def tensorboard_folder(self) -> Path:
         return self.path / "tensorboard"
 

@@ -19,6 +19,8 @@ Variables = dict[str, Any]
 STATISTICS, FROZEN = "batch_stats", "frozen"
 # Where attention notes its `Glance`, if the collection is mutable.
 GLANCES = "intermediates"
+# What an open-vocabulary model is asked to find.
+PROMPTS = "prompts"
 
 # The lowest score of a detection that is shown, unless the user asks otherwise.
 DEFAULT_THRESHOLD = 0.5
@@ -55,6 +57,14 @@ class Detections(NamedTuple):
     labels: Int[Array, "batch detections"]
     valid: Bool[Array, "batch detections"]
     masks: Float[Array, "batch detections side side"] | None = None
+
+
+class Phrases(NamedTuple):
+    """Phrases end to end in rows. `positions` restart at each, and `ends` index the flat rows."""
+
+    ids: Int[Array, "rows tokens"]
+    positions: Int[Array, "rows tokens"]
+    ends: Int[Array, " phrases"]
 
 
 class Glance(NamedTuple):

@@ -39,7 +39,8 @@ def analyze(
         chosen = dataset.split(split)
         results = read_results(Path(name_of(source)).expanduser(), chosen, dataset.classes)
     else:
-        dataset, predictor = open_dataset(data), opened(source)
+        dataset = open_dataset(data)
+        predictor = opened(source).for_classes(dataset.classes)
         dataset = predictor.open(dataset)
         rules.check(chosen := dataset.split(split))
         queries = QueryStudy(chosen.records, predictor.sizing, predictor.classes)

@@ -23,6 +23,7 @@ def export(
     """Writes a folder that runs without jaxdet, in float32 unless `int8`, and checks it.
 
     With `data` it also measures both. `square` writes one program, on a canvas for any image.
+    An open-vocabulary model is written with its prompts, and without its text tower.
     """
     folder, runtime = Path(out).expanduser(), (format or ("onnx" if int8 else "stablehlo")).lower()
     check_request(folder, runtime, int8, data is not None)
@@ -31,8 +32,12 @@ def export(
         raise UserError(
             f"{name_of(model)} is a bundle already. Export the model that it came from."
         )
+    if dataset and not loaded.classes:
+        loaded = loaded.for_classes(dataset.classes)
+    loaded.require_classes()
     source = ModelPredictor(
         loaded.model, loaded.variables, loaded.classes, loaded.sizing, loaded.trained_on
     )
+    source.threshold = loaded.threshold
     dataset = dataset and source.open(dataset)
     return write_bundle(source, folder, runtime, dataset, split, int8, square)

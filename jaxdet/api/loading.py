@@ -30,10 +30,13 @@ def load(
     """
     if is_bundle(folder := Path(model).expanduser()):
         require(not overrides, f"{model}: a bundle's settings are fixed. Export it with --set.")
-        return BundlePredictor(folder)
-    from jaxdet.api.trained import load_trained  # an ONNX bundle needs no JAX
+        predictor: Predictor = BundlePredictor(folder)
+    else:
+        from jaxdet.api.trained import load_trained  # an ONNX bundle needs no JAX
 
-    return load_trained(model, experiment, overrides)
+        predictor = load_trained(model, experiment, overrides)
+    predictor.name = folder.resolve().name if folder.exists() else os.fspath(model)
+    return predictor
 
 
 def opened(model: ModelLike) -> Predictor:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxdet.api.loading import load
 from jaxdet.config import require
-from jaxdet.data import DataLike, open_dataset
+from jaxdet.data import Category, DataLike, Dataset, open_dataset
 from jaxdet.data.drawing import is_drawing, save_drawing
 from jaxdet.inference import Predictor, profiling
 from jaxdet.inference.bundles import BundlePredictor
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from jaxdet.api.experiments import ExperimentLike
 
 DEFAULT_BATCH, _LARGEST_BATCH = 8, 1024
+_ANYTHING = (Category("object", 1),)
 Name = str | os.PathLike[str]
 
 
@@ -44,20 +45,25 @@ def profile(
         make_folder(plot.parent)
     dataset, profiles = None if data is None else open_dataset(data), []
     for model in [models] if isinstance(models, str | os.PathLike) else models:
-        usual = load(model, experiment, overrides)
+        usual = _opened(model, experiment, overrides, dataset)
         own = dataset and usual.open(dataset)
         truth = (own.split(split), own.classes) if own else None
         sizes = () if isinstance(usual, BundlePredictor) else image_sizes
         for size in sizes or [usual.sizing.long_side]:
             changes = _resizing(usual, size)
-            predictor = (
-                load(model, experiment, {**(overrides or {}), **changes}) if changes else usual
-            )
+            changed = {**(overrides or {}), **changes}
+            predictor = _opened(model, experiment, changed, dataset) if changes else usual
             batch_sizes = sorted({1, batch_size})
             profiles.append(profiling.profile(os.fspath(model), predictor, truth, batch_sizes))
     if plot:
         _plot(profiles, plot)
     return profiles
+
+
+def _opened(model: Name, experiment: Any, overrides: Any, dataset: Dataset | None) -> Predictor:
+    """What an open-vocabulary model costs hardly depends on its prompts."""
+    loaded = load(model, experiment, overrides)
+    return loaded.for_classes(dataset.classes if dataset else loaded.classes or _ANYTHING)
 
 
 def _resizing(predictor: Predictor, size: int) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,12 @@ from jaxdet import precision, runtime, weights
 from jaxdet.api.experiments import ExperimentLike, load_experiment
 from jaxdet.config import override, require
 from jaxdet.data import Sizing
-from jaxdet.detector import Detector
+from jaxdet.detector import Detector, PromptedDetector
 from jaxdet.errors import UserError
 from jaxdet.inference.model import ModelPredictor
-from jaxdet.structures import Variables
+from jaxdet.inference.prompted import PromptedPredictor
+from jaxdet.prompting.tokens import read_tokenizer
+from jaxdet.structures import PROMPTS
 from jaxdet.training import Run
 from jaxdet.training.checkpoints import Checkpoints
 
@@ -58,8 +60,7 @@ def load_trained(
     if run.manifest_file.exists():
         detector = run.setting("model", load_experiment(experiment) if experiment else None)
         settings = Settings(detector, run.setting("image_size"), run.setting("short_side"))
-        variables, classes, stretch = _best_variables(run), run.classes, False
-        trained_on = run.manifest["data"]["fingerprint"]
+        found, trained_on = _from_run(run), run.manifest["data"]["fingerprint"]
     else:
         found = weights.convert(weights.download(os.fspath(model)))
         if found.model is None or found.sizing is None:
@@ -67,22 +68,26 @@ def load_trained(
                 f"{found.source} is only a backbone. Train a detector with it as `weights`."
             )
         settings = Settings(found.model, found.sizing.long_side, found.sizing.short_side)
-        variables, classes = unflatten_dict(found.variables, sep="/"), found.classes
-        stretch = found.sizing.stretch
-    settings = override(settings, overrides or {})
-    sizing = Sizing(settings.image_size, settings.short_side, stretch)
-    return ModelPredictor(
-        settings.model, variables, classes, sizing, trained_on, settings.precision
-    )
+    settings, variables = override(settings, overrides or {}), unflatten_dict(found.variables, "/")
+    long, short = settings.image_size, settings.short_side
+    sizing = replace(found.sizing or Sizing(long), long_side=long, short_side=short)
+    usage = found.classes, sizing, trained_on, settings.precision
+    if isinstance(settings.model, PromptedDetector):
+        assert found.tokenizer
+        return PromptedPredictor(settings.model, variables, found.tokenizer, *usage)
+    return ModelPredictor(settings.model, variables, *usage)
 
 
 def starting_weights(source: str) -> weights.Pretrained:
     """The weights in a run folder, a checkpoint's folder or a hub repository."""
     run = Run(Path(source).expanduser())
     if run.manifest_file.exists():
-        return weights.Pretrained(source, flatten_dict(_best_variables(run), sep="/"), run.classes)
+        return _from_run(run)
     return weights.convert(weights.download(source))
 
 
-def _best_variables(run: Run) -> Variables:
-    return Checkpoints(run.checkpoint_folder).best()
+def _from_run(run: Run) -> weights.Pretrained:
+    variables = Checkpoints(run.checkpoint_folder).best()
+    tokenizer = read_tokenizer(run.tokenizer_file) if variables.pop(PROMPTS, None) else None
+    flat = flatten_dict(variables, sep="/")
+    return weights.Pretrained(os.fspath(run), flat, run.classes, tokenizer=tokenizer)

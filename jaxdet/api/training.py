@@ -12,6 +12,7 @@ from jaxdet.api.trained import starting_weights
 from jaxdet.config import Structure, require
 from jaxdet.data import Category, open_dataset
 from jaxdet.detector import Detector
+from jaxdet.run_folder import flush_to_disk
 from jaxdet.structures import Variables
 from jaxdet.training import Experiment, Run
 from jaxdet.training.adapting import compute_in
@@ -84,6 +85,9 @@ class Trainer:
                 self._pretrained(plan.weights)
             initialise = self._initialiser(model, data.classes, plan.weights)
             plan.check_parameters(initialise.paths)
+            if initialise.tokenizer:
+                run.tokenizer_file.write_text(initialise.tokenizer.to_str(), encoding="utf-8")
+                flush_to_disk(run.tokenizer_file)
             return initialise(plan.seed, config.scalars(plan.model))
 
         execution = Execution.of(plan, devices)

@@ -2,6 +2,7 @@
 
 from jaxdet.backbones.aggregation import PathAggregation
 from jaxdet.backbones.base import Backbone
+from jaxdet.backbones.clip import ClipText, ClipVision
 from jaxdet.backbones.csp import CspNet, CspPan
 from jaxdet.backbones.extras import Extras, VggExtras
 from jaxdet.backbones.hourglass import Hourglass
@@ -18,6 +19,8 @@ __all__ = [
     "Backbone",
     "BatchNorm",
     "ChannelMapper",
+    "ClipText",
+    "ClipVision",
     "CspNet",
     "CspPan",
     "Extras",

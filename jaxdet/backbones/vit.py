@@ -1,6 +1,7 @@
 """DINOv2's vision transformer, at any resolution."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import flax.linen as nn
@@ -18,7 +19,7 @@ from jaxdet.precision import exact
 from jaxdet.remat import recomputable
 from jaxdet.structures import Images
 
-_Norm = partial(LayerNorm, epsilon=1e-6)
+_EPSILON = 1e-6
 _SMALL = nn.initializers.normal(0.02)
 _CUBIC = -0.75  # PyTorch's, where `jax.image` has -0.5
 
@@ -53,20 +54,28 @@ class Stem(nn.Module):
 
 
 class Block(nn.Module):
+    """Each branch has a learned scale for each channel, unless `initial_scale` is None."""
+
     heads: int
+    activation: Callable[[Array], Array] = gelu
+    epsilon: float = _EPSILON
+    initial_scale: float | None = 1.0
 
     @nn.compact
     @recomputable
     def __call__(self, tokens: Tokens) -> Tokens:
         x, width = tokens.content, tokens.content.shape[-1]
-        attention_scale, mlp_scale = (
-            self.param(name, nn.initializers.ones, (width,))
-            for name in ("attention_scale", "mlp_scale")
-        )
-        normed = tokens._replace(content=_Norm(name="attention_norm")(x))
+        norm = partial(LayerNorm, epsilon=self.epsilon)
+        attention_scale, mlp_scale = self._scale("attention", width), self._scale("mlp", width)
+        normed = tokens._replace(content=norm(name="attention_norm")(x))
         x += attention_scale * Attention(self.heads, 0, name="attention")(normed, normed, False)
-        mlp = Mlp((4 * width,), width, activation=gelu, name="mlp")
-        return tokens._replace(content=x + mlp_scale * mlp(_Norm(name="mlp_norm")(x)))
+        mlp = Mlp((4 * width,), width, activation=self.activation, name="mlp")
+        return tokens._replace(content=x + mlp_scale * mlp(norm(name="mlp_norm")(x)))
+
+    def _scale(self, branch: str, width: int) -> Float[Array, " width"] | int:
+        if self.initial_scale is None:
+            return 1
+        return self.param(f"{branch}_scale", nn.initializers.constant(self.initial_scale), (width,))
 
 
 @part
@@ -94,7 +103,7 @@ class VisionTransformer(Backbone):
     @nn.compact
     def __call__(self, images: Images) -> list[FeatureMap]:
         cells, tokens = Stem(self.width, self.patch, self.grid, name="stem")(FeatureMap.of(images))
-        norm, stages = _Norm(name=f"stage{len(self.depths) + 1}_norm"), []
+        norm, stages = LayerNorm(epsilon=_EPSILON, name=f"stage{len(self.depths) + 1}_norm"), []
         for stage, depth in enumerate(self.depths, 1):
             for index in range(depth):
                 tokens = Block(self.heads, name=f"stage{stage}_{index}")(tokens)

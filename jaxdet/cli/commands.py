@@ -92,6 +92,7 @@ def compare(
 for command in (
     using.evaluate,
     using.predict,
+    using.label,
     using.score,
     using.analyze,
     using.profile,

@@ -36,3 +36,19 @@ Tile = Annotated[
 Overlap = Annotated[
     float | None, Option(help="The share of a side that tiles share. Default: 0.25.")
 ]
+Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
+Threshold = Annotated[
+    float | None, Option(help="The lowest score to keep. Default: 0.5, or 0.1 if zero-shot.")
+]
+Prompt = Annotated[
+    list[str] | None,
+    Option(help="What an open-vocabulary model finds: cat, or 'couch=sofa|settee'. Repeat it."),
+]
+PromptFile = Annotated[Path | None, Option(metavar="FILE", help="One --prompt on each line.")]
+Example = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=IMAGE[@X1,Y1,X2,Y2]", help="Find things like this one. Repeat it."),
+]
+Template = Annotated[
+    list[str] | None, Option(help="Such as 'a photo of a {}'. Several are averaged.")
+]

@@ -55,6 +55,8 @@ def print_survey(survey: dict[str, Any], as_json: bool) -> None:
     print(
         f"{len(survey['classes'])} classes. Ranges are least / median / most, and sides in pixels."
     )
+    if model := survey.get("model_labelled"):
+        print(f"Model-labelled by {printable(model)}.")
     print_table(
         (
             "split",

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,17 +16,22 @@ from jaxdet.cli.options import (
     Changes,
     Data,
     DataOption,
+    Example,
     ExperimentFile,
+    Images,
     Iou,
     MaxDetections,
     Model,
     Overlap,
+    Prompt,
+    PromptFile,
     ProtocolName,
     SplitName,
+    Template,
+    Threshold,
     Tile,
 )
 from jaxdet.config import parse_overrides, require
-from jaxdet.structures import DEFAULT_THRESHOLD
 from jaxdet.terminal import note, printable, tracked
 
 
@@ -38,6 +44,10 @@ def evaluate(
     max_detections: MaxDetections = None,
     tile: Tile = None,
     overlap: Overlap = None,
+    prompt: Prompt = None,
+    prompts: PromptFile = None,
+    example: Example = None,
+    template: Template = None,
     experiment: ExperimentFile = None,
     changes: Changes = None,
     as_json: AsJson = False,
@@ -46,7 +56,8 @@ def evaluate(
     from jaxdet.data import open_dataset
 
     tiling, dataset = _tiling(tile, overlap), open_dataset(data)
-    scores = _load(model, experiment, changes).evaluate(
+    asked = _asked(prompt, prompts, example, template)
+    scores = _load(model, experiment, changes, asked).evaluate(
         dataset, split, protocol=protocol, iou=iou, max_detections=max_detections, tiling=tiling
     )
     printing.print_scores(scores, as_json)
@@ -54,12 +65,16 @@ def evaluate(
 
 def predict(
     model: Model,
-    images: Annotated[list[Path], Argument(help="Image files, or folders of them.")],
+    images: Images,
     out: Annotated[Path | None, Option(help="Write the detections to this JSON file.")] = None,
-    threshold: Annotated[float, Option(help="The lowest score to keep.")] = DEFAULT_THRESHOLD,
+    threshold: Threshold = None,
     draw: Annotated[Path | None, Option(help="Save pictures with boxes in this folder.")] = None,
     tile: Tile = None,
     overlap: Overlap = None,
+    prompt: Prompt = None,
+    prompts: PromptFile = None,
+    example: Example = None,
+    template: Template = None,
     experiment: ExperimentFile = None,
     changes: Changes = None,
 ) -> None:
@@ -67,7 +82,8 @@ def predict(
     from jaxdet.inference.outputs import Outputs
 
     tiling, outputs = _tiling(tile, overlap), Outputs(images, out, draw)
-    stream = _load(model, experiment, changes).stream(outputs.files, threshold, tiling)
+    asked = _asked(prompt, prompts, example, template)
+    stream = _load(model, experiment, changes, asked).stream(outputs.files, threshold, tiling)
     total, detections, bad = len(outputs.files), 0, 0
     named, is_on_screen = outputs.write(stream), out is None and sys.stdout.isatty()
     for name, found in named if is_on_screen else tracked(named, total, "Detecting"):
@@ -80,6 +96,33 @@ def predict(
     require(
         not bad, f"{bad} of {total} images could not be read. The others' results are complete."
     )
+
+
+def label(
+    model: Model,
+    images: Images,
+    out: Annotated[Path, Option(help="A new folder for the dataset.")],
+    threshold: Threshold = None,
+    tile: Tile = None,
+    overlap: Overlap = None,
+    prompt: Prompt = None,
+    prompts: PromptFile = None,
+    example: Example = None,
+    template: Template = None,
+    experiment: ExperimentFile = None,
+    changes: Changes = None,
+) -> None:
+    """Make a COCO dataset of a model's detections, marked as model-labelled."""
+    tiling, asked = _tiling(tile, overlap), _asked(prompt, prompts, example, template)
+    source = _load(model, experiment, changes, asked) if experiment or changes or asked else model
+    dataset = jaxdet.label(source, images, out, threshold=threshold, tiling=tiling)
+    split = dataset.split()
+    counts = Counter(split.column("labels").tolist())
+    rows = ((category.name, counts[n]) for n, category in enumerate(dataset.classes))
+    printing.print_table(("class", "boxes"), rows)
+    note(f"Wrote {out}: {split.summary()}. Look at them with 'jaxdet data --sheet'.")
+    bad = sum(dataset.left_out.values())
+    require(not bad, f"{bad} images could not be read. The dataset has all the others.")
 
 
 def score(
@@ -107,13 +150,18 @@ def analyze(
     max_detections: MaxDetections = None,
     tile: Tile = None,
     overlap: Overlap = None,
+    prompt: Prompt = None,
+    prompts: PromptFile = None,
+    example: Example = None,
+    template: Template = None,
     experiment: ExperimentFile = None,
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a page on what a model gets wrong, and which threshold to use."""
+    asked = _asked(prompt, prompts, example, template)
     findings = jaxdet.analyze(
-        _load(source, experiment, changes) if experiment or changes else source,
+        _load(source, experiment, changes, asked) if experiment or changes or asked else source,
         data,
         out,
         split=split,
@@ -168,12 +216,17 @@ def export(
     square: Annotated[
         bool, Option("--square", help="One program for all images. Slower on oblong ones.")
     ] = False,
+    prompt: Prompt = None,
+    prompts: PromptFile = None,
+    example: Example = None,
+    template: Template = None,
     experiment: ExperimentFile = None,
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
     """Write a bundle that runs without jaxdet, and check it against the model."""
-    source = _load(model, experiment, changes) if experiment or changes else model
+    asked = _asked(prompt, prompts, example, template)
+    source = _load(model, experiment, changes, asked) if experiment or changes or asked else model
     done = jaxdet.export(source, out, format, data=data, split=split, int8=int8, square=square)
     if as_json:
         print(json.dumps(done.to_json()))
@@ -185,8 +238,22 @@ def export(
     )
 
 
-def _load(model: str, experiment: Path | None, changes: list[str] | None) -> Any:
-    return jaxdet.load(model, experiment, parse_overrides(changes or []))
+def _load(model: str, experiment: Path | None, changes: list[str] | None, asked: Any) -> Any:
+    loaded = jaxdet.load(model, experiment, parse_overrides(changes or []))
+    return loaded.prompted(*asked) if asked else loaded
+
+
+def _asked(
+    phrases: list[str] | None,
+    file: Path | None,
+    examples: list[str] | None,
+    templates: list[str] | None,
+) -> Any:
+    """The arguments of `prompted`, if there are any."""
+    from jaxdet.prompting.typed import parse
+
+    prompts = parse(phrases or (), file, examples or ())
+    return (prompts or None, templates or ()) if prompts or templates else None
 
 
 def _tiling(tile: int | None, overlap: float | None) -> Any:

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from jaxdet.config import Opaque
 from jaxdet.data.record import Objects, Record, as_proposals, clip
 from jaxdet.errors import UserError, choices
+from jaxdet.terminal import note, printable
 
 _HELD_OUT_SHARE = 0.15
 _FINGERPRINTED_IMAGES = 16
@@ -111,12 +112,16 @@ class Split:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset(Opaque):
-    """`left_out` counts what the files hold and the splits do not."""
+    """`left_out` counts what the files hold and the splits do not.
+
+    `labelled_by` names the model that made the annotations, if people did not.
+    """
 
     source: str
     classes: tuple[Category, ...]
     splits: Mapping[str, Split]
     left_out: Mapping[str, int] = field(default_factory=dict)
+    labelled_by: str | None = None
 
     def __repr__(self) -> str:
         return self.source
@@ -129,6 +134,13 @@ class Dataset(Opaque):
             if candidate in self.splits:
                 return self.splits[candidate]
         raise UserError(f"{self.source}: name one split with --split. {choices(name, self.splits)}")
+
+    def note_origin(self) -> None:
+        if self.labelled_by:
+            note(
+                f"{self.source} is model-labelled by {printable(self.labelled_by)}. "
+                "AP on such labels measures agreement with that model."
+            )
 
     def with_proposals(self, propose: Callable[[Record], ArrayLike]) -> "Dataset":
         """For Fast R-CNN. `propose` gives an image's xyxy boxes in its own pixels, best first."""

@@ -25,8 +25,9 @@ from jaxdet.terminal import note, progress_bar
 def write_coco(dataset: Dataset, out: str | os.PathLike[str]) -> None:
     """Into a new folder: `annotations/instances_SPLIT.json`, and the images under `SPLIT/`."""
     folder = Path(out).expanduser()
-    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
-    require(is_free, f"{folder} exists. Choose a new or empty folder.")
+    check_is_free(folder)
+    model = dataset.labelled_by
+    info = {"description": f"Model-labelled by {model}.", "model_labelled": model} if model else {}
     ids = _whole_ids([category.id for category in dataset.classes])
     categories = [{"id": id, "name": c.name} for id, c in zip(ids, dataset.classes, strict=True)]
     try:
@@ -36,13 +37,19 @@ def write_coco(dataset: Dataset, out: str | os.PathLike[str]) -> None:
             (draft / "annotations").mkdir(parents=True)
             for name, split in dataset.splits.items():
                 safe = _unique(re.sub(r"[^\w-]", "_", name), taken)
-                document = _write_images(split, ids, draft / safe) | {"categories": categories}
+                listed = _write_images(split, ids, draft / safe)
+                document = {"info": info, **listed, "categories": categories}
                 (draft / "annotations" / f"instances_{safe}.json").write_text(json.dumps(document))
             folder.mkdir(exist_ok=True)
             for entry in draft.iterdir():
                 entry.rename(folder / entry.name)
     except OSError as error:
         raise UserError(f"{folder}: {error}. Choose another place to write to.") from None
+
+
+def check_is_free(folder: Path) -> None:
+    is_free = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
+    require(is_free, f"{folder} exists. Choose a new or empty folder.")
 
 
 def _write_images(split: Split, category_ids: Sequence[int], folder: Path) -> dict[str, Any]:
@@ -78,7 +85,7 @@ def _write_images(split: Split, category_ids: Sequence[int], folder: Path) -> di
             ]
     if missing:
         note(f"{folder.name}: {missing} images are missing. Their annotations are written.")
-    return {"info": {}, "images": images, "annotations": annotations}
+    return {"images": images, "annotations": annotations}
 
 
 def _write_image(record: Record, folder: Path, taken: set[str]) -> str:

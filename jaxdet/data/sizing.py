@@ -20,11 +20,13 @@ class Sizing:
     """Scales an image, keeping its shape, as far as both limits on its sides allow.
 
     To `stretch` is to make it a square of `long_side` instead, as some published models need.
+    Some also need the `bicubic` filter, where the usual one is bilinear.
     """
 
     long_side: int
     short_side: int | None = None
     stretch: bool = False
+    bicubic: bool = False
 
     def __post_init__(self) -> None:
         for name, side in {"image_size": self.long_side, "short_side": self.short_side}.items():
@@ -52,7 +54,12 @@ class Sizing:
         return sorted(wide | {(width, height) for height, width in wide})
 
     def __call__(self, image: Image.Image) -> Image.Image:
-        return resize(image, self.resized((image.height, image.width)))
+        size = self.resized((image.height, image.width))
+        return (
+            image.resize(size[::-1], Image.Resampling.BICUBIC)
+            if self.bicubic
+            else resize(image, size)
+        )
 
 
 def resize(image: Image.Image, size: Size) -> Image.Image:

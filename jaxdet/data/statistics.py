@@ -21,7 +21,7 @@ def survey(dataset: Dataset, all_images: bool = False) -> dict[str, Any]:
         "splits": {name: _figures(dataset.splits[name], names) for name in order},
         "problems": [problem._asdict() for problem in problems],
         "images_decoded": decoded,
-    }
+    } | ({"model_labelled": dataset.labelled_by} if dataset.labelled_by else {})
 
 
 def size_classes(boxes: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -35,12 +35,13 @@ class ModelPredictor(Predictor):
         self.model, self.variables, self.needs = model, variables, model.needs
         self._devices = parallel.Devices.all()
         self._products = precision.resolve(products, self._devices.members[0])
-        self._run_batch = self._mapped(lambda *inputs: (self.apply(*inputs), None))
+        self._run_batch = self._devices.map(lambda *inputs: (self.apply(*inputs), None))
         self._watch: Callable[[Any], None] = lambda explanation: None
 
     def detect(self, rows: Iterable[Images]) -> Iterator[Detections]:
+        run = partial(self._run_batch, self._on_devices)
         with _misfits_explained():
-            for detections, explanation in map_rows(self._run_batch, zip(rows), self._devices):
+            for detections, explanation in map_rows(run, zip(rows), self._devices):
                 self._watch(explanation)
                 yield detections
 
@@ -62,7 +63,7 @@ class ModelPredictor(Predictor):
         if type(self.model).explain is Detector.explain:
             return self
         watched = copy(self)
-        watched._run_batch, watched._watch = self._mapped(self._explain), watch
+        watched._run_batch, watched._watch = self._devices.map(self._explain), watch
         return watched
 
     def cost(self, canvas: Size) -> dict[str, int]:
@@ -108,10 +109,6 @@ class ModelPredictor(Predictor):
     @cached_property
     def _on_devices(self) -> Variables:
         return self._devices.replicate(self.variables)
-
-    def _mapped(self, function: Callable[[Variables, Images], Any]) -> Callable[[Images], Any]:
-        mapped = self._devices.map(function)
-        return lambda images: mapped(self._on_devices, images)
 
 
 def input_shapes(canvas: Size, batch: Any = 1) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,6 +23,7 @@ from jaxdet.evaluation.classes import unknown_classes
 from jaxdet.inference.seams import merge
 from jaxdet.inference.tiling import Tiling
 from jaxdet.inference.views import Plan, each_image, planned, to_prediction
+from jaxdet.prompting import PromptsLike
 from jaxdet.structures import DEFAULT_THRESHOLD, Detections, Explanation, Images, Needs
 from jaxdet.terminal import note, tracked
 
@@ -38,7 +39,9 @@ class Stages(NamedTuple):
 
 
 class Predictor(ABC):
+    name = "a model"
     needs = Needs()
+    threshold = DEFAULT_THRESHOLD
 
     def __init__(
         self, classes: tuple[Category, ...], sizing: Sizing, trained_on: str | None
@@ -61,6 +64,29 @@ class Predictor(ABC):
         """The same predictor, which hands over each image's explanation, if the model has any."""
         return self
 
+    def prompted(
+        self, prompts: PromptsLike | None = None, templates: str | Iterable[str] = ()
+    ) -> "Predictor":
+        """An open-vocabulary model that finds these: phrases, or prompts by the name of each class.
+
+        Each phrase is put in all `templates`, such as "a photo of a {}", and those are averaged.
+        """
+        raise UserError(
+            f"This model takes no prompts. It finds only {some_of(c.name for c in self.classes)}. "
+            "Leave them out, or use an open-vocabulary model such as google/owlvit-base-patch32."
+        )
+
+    def for_classes(self, classes: tuple[Category, ...]) -> Self:
+        """To be scored on these. An open-vocabulary model with no prompts is asked their names."""
+        return self
+
+    def require_classes(self) -> None:
+        require(
+            bool(self.classes),
+            "This model finds what it is asked for, and has no prompt. "
+            "Add --prompt cat, or in Python use model.prompted(['cat']).",
+        )
+
     def canvas(self, resized: Size) -> Size:
         return self.sizing.canvas(resized)
 
@@ -71,17 +97,19 @@ class Predictor(ABC):
     def predict(
         self,
         images: ImagesLike,
-        threshold: float = DEFAULT_THRESHOLD,
+        threshold: float | None = None,
         tiling: Tiling | None = None,
         proposals: Iterable[ArrayLike] | None = None,
+        prompts: PromptsLike | None = None,
     ) -> Predictions:
         """One prediction an image, in order. Takes files, folders, RGB arrays and PIL images.
 
         If files cannot be read, it finishes the rest, and raises an error that holds them all.
-        A model that takes `proposals` needs xyxy boxes for each image.
+        A model that takes `proposals` needs xyxy boxes for each image. `prompts` are as for
+        `prompted`. The default `threshold` is the attribute of that name.
         """
         sources = list(each_image(images))
-        stream = self.stream(sources, threshold, tiling, proposals)
+        stream = self.stream(sources, threshold, tiling, proposals, prompts)
         found = Predictions(tracked(stream, len(sources), "Detecting"))
         if errors := [prediction.error for prediction in found if prediction.error]:
             raise UnreadableImagesError(
@@ -94,11 +122,16 @@ class Predictor(ABC):
     def stream(
         self,
         images: ImagesLike,
-        threshold: float = DEFAULT_THRESHOLD,
+        threshold: float | None = None,
         tiling: Tiling | None = None,
         proposals: Iterable[ArrayLike] | None = None,
+        prompts: PromptsLike | None = None,
     ) -> Iterator[Prediction]:
         """As `predict`, holding only a few batches. A bad file's prediction has an `error`."""
+        if prompts is not None:
+            return self.prompted(prompts).stream(images, threshold, tiling, proposals)
+        self.require_classes()
+        threshold = self.threshold if threshold is None else threshold
         require(0 <= threshold <= 1, f"The threshold is a score from 0 to 1, not {threshold}.")
         require(proposals is None or bool(self.needs.proposals), "This model takes no proposals.")
         everything = self._run(each_image(images), tiling, () if proposals is None else proposals)
@@ -115,14 +148,15 @@ class Predictor(ABC):
         tiling: Tiling | None = None,
     ) -> Scores:
         """A protocol's figures on a split: by default `val`, else `test`, else the only one."""
-        rules, dataset = Protocol(protocol, iou, max_detections), self.open(data)
-        chosen = dataset.split(split)
-        rules.check(chosen)
-        return rules.score(chosen, dataset.classes, self.results(chosen, dataset.classes, tiling))
+        rules, dataset = Protocol(protocol, iou, max_detections), open_dataset(data)
+        asked = self.for_classes(dataset.classes)
+        rules.check(chosen := asked.open(dataset).split(split))
+        return rules.score(chosen, dataset.classes, asked.results(chosen, dataset.classes, tiling))
 
     def open(self, data: DataLike) -> Dataset:
         """Holds out the images that training held out, and checks the classes."""
         dataset = open_dataset(data)
+        dataset.note_origin()
         if unknown := unknown_classes(dataset.classes, self.classes, dataset.source, "the model"):
             note(f"The model does not know {some_of(unknown)}. Any such objects count as missed.")
         return dataset.for_training() if dataset.fingerprint == self.trained_on else dataset

@@ -12,6 +12,7 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ class Detector:
     def __init__(self, folder: str | os.PathLike[str] = Path(__file__).parent) -> None:
         self.folder = Path(folder)
         self.manifest = json.loads((self.folder / MANIFEST).read_bytes())
-        self.runtime = self.manifest["runtime"]
+        self.runtime, self.threshold = self.manifest["runtime"], self.manifest.get("threshold", 0.5)
         self.canvases = [(int(height), int(width)) for height, width in self.manifest["canvases"]]
         self._programs: dict[tuple[int, ...], Any] = {}
         if self.runtime == "stablehlo":
@@ -35,21 +36,25 @@ class Detector:
             with np.load(self.folder / WEIGHTS[self.runtime]) as arrays:
                 self.weights = jax.device_put([arrays[f"arr_{i}"] for i in range(len(arrays))])
 
-    def predict(self, images: Iterable[Any], threshold: float = 0.5) -> list[dict[str, Any]]:
+    def predict(
+        self, images: Iterable[Any], threshold: float | None = None
+    ) -> list[dict[str, Any]]:
         """For each file or RGB array: its xyxy `boxes`, `scores`, `labels` and `names`.
 
         A model that segments adds `masks`, each a grid of probabilities that fills its box.
         """
-        return [self._predict_one(_read(image), threshold) for image in images]
+        least = self.threshold if threshold is None else threshold
+        return [self._predict_one(_read(image), least) for image in images]
 
     def prepare(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The resized image at the top left of its canvas, and its height and width there."""
         height, width = self._resized(image.shape[:2])
         pixels = np.zeros((*self.canvas((height, width)), 3), np.uint8)
+        resample = partial(_resample, bicubic=self.manifest["sizing"].get("bicubic", False))
         if image.shape[0] - height > 2 * max(image.shape[1] - width, 0):  # in Pillow's order
-            pixels[:height, :width] = _resample(_resample(image, 0, height), 1, width)
+            pixels[:height, :width] = resample(resample(image, 0, height), 1, width)
         else:
-            pixels[:height, :width] = _resample(_resample(image, 1, width), 0, height)
+            pixels[:height, :width] = resample(resample(image, 1, width), 0, height)
         return pixels, np.array([height, width], np.int32)
 
     def canvas(self, size: Sequence[int]) -> tuple[int, int]:
@@ -131,20 +136,25 @@ def _read(image: Any) -> np.ndarray:
     return pixels
 
 
-def _resample(image: np.ndarray, axis: int, length: int) -> np.ndarray:
-    """Pillow's bilinear filter along one axis, to the last bit."""
+def _resample(image: np.ndarray, axis: int, length: int, bicubic: bool) -> np.ndarray:
+    """Pillow's filters along one axis, to the last bit."""
     scale = image.shape[axis] / length
-    reach, centres = max(scale, 1), (np.arange(length) + 0.5) * scale
+    reach, centres = max(scale, 1) * (1 + bicubic), (np.arange(length) + 0.5) * scale
     sources = np.floor(centres - reach + 0.5).astype(int) + np.arange(int(2 * reach) + 1)[:, None]
-    weights = (1 - abs(sources - centres + 0.5) / reach).clip(min=0)
+    gap = abs(sources - centres + 0.5) / max(scale, 1)
+    weights = (1 - gap).clip(min=0)
+    if bicubic:
+        far = (gap < 2) * (((gap - 5) * gap + 8) * gap - 4) * -0.5
+        weights = np.where(gap < 1, (1.5 * gap - 2.5) * gap * gap + 1, far)
     weights *= (sources >= 0) & (sources < image.shape[axis])
-    weights = (weights / weights.sum(axis=0) * 2**_FRACTION_BITS + 0.5).astype(np.int32)
+    weights = weights / weights.sum(axis=0) * 2**_FRACTION_BITS
+    weights = (weights + np.copysign(0.5, weights)).astype(np.int32)
     lines = np.ascontiguousarray(image.swapaxes(0, axis))
     total = np.full((length, *lines.shape[1:]), 2 ** (_FRACTION_BITS - 1), np.int32)
     for places, shares in zip(sources, weights, strict=True):
         if shares.any():
             total += lines.take(places, axis=0, mode="clip") * shares[:, None, None]
-    return (total >> _FRACTION_BITS).clip(max=255).astype(np.uint8).swapaxes(0, axis)
+    return (total >> _FRACTION_BITS).clip(0, 255).astype(np.uint8).swapaxes(0, axis)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,11 @@ def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
     return nn.gelu(x, approximate=False)
 
 
+def quick_gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
+    """CLIP's."""
+    return x * nn.sigmoid(1.702 * x)
+
+
 class Linear(nn.Module):
     """A dense layer as one two-dimensional matrix product, which is XLA's fastest on CPUs."""
 

@@ -9,6 +9,7 @@ from jaxdet.models.dn_detr import DnDetr
 from jaxdet.models.encoder_detr import EncoderDetr
 from jaxdet.models.fcos import Fcos
 from jaxdet.models.light_dense import LightDense
+from jaxdet.models.owl_vit import OwlVit
 from jaxdet.models.querying.denoising import ContrastiveDenoising, Denoising
 from jaxdet.models.querying.extras import OneToMany, QueryGroups
 from jaxdet.models.querying.queries import (
@@ -58,6 +59,7 @@ __all__ = [
     "MixedQueries",
     "Nms",
     "OneToMany",
+    "OwlVit",
     "Proposals",
     "QueryGroups",
     "Rcnn",

@@ -41,6 +41,7 @@ from jaxdet.recipes.keypoint_family import (
     cornernet_coco,
     cornernet_tiny,
 )
+from jaxdet.recipes.prompted_family import owl_vit
 from jaxdet.recipes.two_stage_family import (
     cascade_rcnn,
     cascade_rcnn_coco,
@@ -73,6 +74,7 @@ RECIPES: dict[str, Callable[[], Experiment]] = {
         (faster_rcnn, faster_rcnn_tiny, faster_rcnn_coco),
         (cascade_rcnn, cascade_rcnn_tiny, cascade_rcnn_coco),
         (mask_rcnn, mask_rcnn_tiny, mask_rcnn_coco),
+        (owl_vit,),
     )
     for recipe in family
 }
@@ -111,6 +113,7 @@ __all__ = [
     "mask_rcnn",
     "mask_rcnn_coco",
     "mask_rcnn_tiny",
+    "owl_vit",
     "quickstart",
     "retinanet",
     "retinanet_coco",

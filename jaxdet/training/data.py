@@ -25,6 +25,7 @@ class TrainingData:
         train, val = ({record.source for record in own.records} for own in self._splits.values())
         if train & val:
             note(f"{len(train & val)} validation images are also trained on, so AP will flatter.")
+        dataset.note_origin()
         for what, count in dataset.left_out.items():
             note(f"Left out: {count} {what}.")
         self.samples = lru_cache(maxsize=len(self._splits))(self._samples)

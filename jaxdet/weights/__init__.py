@@ -1,7 +1,7 @@
 """Published checkpoints, read without PyTorch into our parameter trees."""
 
 from jaxdet.errors import UserError
-from jaxdet.weights import deformable_detr, detr, dinov2, resnet, rt_detr, vgg
+from jaxdet.weights import deformable_detr, detr, dinov2, owl_vit, resnet, rt_detr, vgg
 from jaxdet.weights.hub import Download, download
 from jaxdet.weights.pretrained import Initialiser, Pretrained, initial_variables
 
@@ -11,6 +11,7 @@ _FAMILIES = {
     "detr": detr,
     "deformable_detr": deformable_detr,
     "rt_detr": rt_detr,
+    "owlvit": owl_vit,
     "dinov2": dinov2,
     "vgg16": vgg,
 }
@@ -24,6 +25,6 @@ def convert(files: Download) -> Pretrained:
         return resnet.convert(files)
     raise UserError(
         f"{files.source}: config.json describes a '{kind}' model. "
-        "Give a DETR, Deformable DETR, RT-DETR or DINOv2 in transformers' format, "
+        "Give a DETR, Deformable DETR, RT-DETR, OWL-ViT or DINOv2 in transformers' format, "
         "or a plain ResNet in timm's or transformers', or timm's VGG-16."
     )

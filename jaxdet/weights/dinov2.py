@@ -3,6 +3,8 @@
 import math
 import re
 
+import numpy as np
+
 from jaxdet.weights import detr_family, resnet
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
@@ -31,19 +33,15 @@ def convert(files: Download) -> Pretrained:
         depth = 1 if layers % _STAGES else layers // _STAGES
         blocks = {n: f"backbone/stage{n // depth + 1}_{n % depth}" for n in range(layers)}
 
-        (positions,) = tensors.pop("embeddings.position_embeddings")
-        grid, width = math.isqrt(len(positions) - 1), positions.shape[-1]
-        patches = tensors.pop("embeddings.patch_embeddings.projection.weight")
-        own = {
-            "backbone/stem/patches/kernel": patches.transpose(2, 3, 1, 0).reshape(-1, width),
-            "backbone/stem/positions": positions[1:].reshape(grid, grid, width),
-            "backbone/stem/class_token": tensors.pop("embeddings.cls_token")[0, 0] + positions[0],
-        }
+        own = stem(
+            tensors.pop("embeddings.patch_embeddings.projection.weight"),
+            tensors.pop("embeddings.position_embeddings")[0],
+            tensors.pop("embeddings.cls_token")[0, 0],
+        )
         for number, block in blocks.items():
             for index, name in enumerate(("attention_scale", "mlp_scale"), 1):
-                own[f"{block}/{name}"] = tensors.pop(
-                    f"encoder.layer.{number}.layer_scale{index}.lambda1"
-                )
+                scale = tensors.pop(f"encoder.layer.{number}.layer_scale{index}.lambda1")
+                own[f"params/{block}/{name}"] = scale.astype(np.float32)
     rules: Rules = [
         (re.escape("embeddings.patch_embeddings.projection"), "backbone/stem/patches"),
         ("layernorm", f"backbone/stage{layers // depth + 1}_norm"),
@@ -54,5 +52,15 @@ def convert(files: Download) -> Pretrained:
             for theirs, ours in _MODULES.items()
         ),
     ]
-    variables = {f"params/{path}": x.astype("float32") for path, x in own.items()}
-    return Pretrained(files.source, variables | rename(tensors, rules, files.source))
+    return Pretrained(files.source, own | rename(tensors, rules, files.source))
+
+
+def stem(patches: np.ndarray, positions: np.ndarray, first: np.ndarray) -> dict[str, np.ndarray]:
+    """Any ViT's convolution, positions and class token. The last takes in its own position."""
+    grid, width = math.isqrt(len(positions) - 1), len(first)
+    own = {
+        "patches/kernel": patches.transpose(2, 3, 1, 0).reshape(-1, width),
+        "positions": positions[1:].reshape(grid, grid, width),
+        "class_token": first.astype(np.float32) + positions[0],
+    }
+    return {f"params/backbone/stem/{path}": x.astype(np.float32) for path, x in own.items()}

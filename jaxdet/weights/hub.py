@@ -1,7 +1,9 @@
 """Getting a checkpoint's files from a folder or from the Hugging Face hub."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +12,37 @@ import safetensors.numpy
 
 from jaxdet.data.readers.files import read_json
 from jaxdet.errors import UserError
+from jaxdet.weights import torch_files
 
-_CONFIG, _TENSORS, _PREPROCESSING = "config.json", "model.safetensors", "preprocessor_config.json"
+_CONFIG, _TENSORS, _PICKLED = "config.json", "model.safetensors", "pytorch_model.bin"
 
 
 @dataclass(frozen=True)
 class Download:
+    """`find` fetches any other file of the checkpoint, if there is one of that name."""
+
     source: str
     config: dict[str, Any]
-    preprocessing: dict[str, Any]
     tensor_file: Path
+    find: Callable[[str], Path | None]
+
+    @cached_property
+    def preprocessing(self) -> dict[str, Any]:
+        if file := self.find("preprocessor_config.json"):
+            return read_json(file)
+        file = self.find("processor_config.json")
+        return read_json(file).get("image_processor", {}) if file else {}
 
     def tensors(self) -> dict[str, np.ndarray]:
+        reader: Any = torch_files if self.tensor_file.name == _PICKLED else safetensors.numpy
         try:
-            return safetensors.numpy.load_file(self.tensor_file)
-        except safetensors.SafetensorError as error:
+            return reader.load_file(self.tensor_file)
+        except MemoryError:
+            raise
+        except Exception as error:  # a pickle fails in many ways
             raise UserError(
-                f"{self.tensor_file} is damaged ({error}). Download it again."
+                f"{self.tensor_file} is damaged, or is not plain weights ({error}). "
+                "Download it again, or save the model again with transformers."
             ) from None
 
 
@@ -46,17 +62,13 @@ def download(source: str) -> Download:
             return folder / name if (folder / name).is_file() else None
         return _from_hub(source, name)
 
-    config, tensor_file = find(_CONFIG), find(_TENSORS)
+    config, tensor_file = find(_CONFIG), find(_TENSORS) or find(_PICKLED)
     if config is None or tensor_file is None:
         raise UserError(
-            f"{source} is no run folder (with run.json) and no checkpoint (with {_CONFIG} and "
-            f"{_TENSORS}). If it has only pytorch_model.bin, save it again as safetensors."
+            f"{source} is no run folder (with run.json) and no checkpoint (with {_CONFIG}, and "
+            f"{_TENSORS} or {_PICKLED}). Give the folder that holds those."
         )
-    settings = read_json(config)
-    preprocessing = find(_PREPROCESSING) if "num_queries" in settings else None
-    return Download(
-        source, settings, read_json(preprocessing) if preprocessing else {}, tensor_file
-    )
+    return Download(source, read_json(config), tensor_file, find)
 
 
 def _from_hub(repository: str, name: str) -> Path | None:

@@ -6,12 +6,15 @@ from functools import partial
 import jax
 import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
+from tokenizers import Tokenizer
 
 from jaxdet import config
 from jaxdet.data import Category, Sizing
-from jaxdet.detector import Detector
+from jaxdet.detector import Detector, PromptedDetector
 from jaxdet.errors import UserError, some_of
-from jaxdet.structures import Images, Variables
+from jaxdet.prompting.prompts import phrase_for
+from jaxdet.prompting.tokens import pack, spelling_tokenizer, tokenize
+from jaxdet.structures import PROMPTS, Images, Variables
 from jaxdet.terminal import note
 
 _PROBE_SIDE = 64
@@ -26,11 +29,13 @@ class Pretrained:
     classes: tuple[Category, ...] = ()
     model: Detector | None = None
     sizing: Sizing | None = None
+    tokenizer: Tokenizer | None = None
 
 
 class Initialiser:
     """Pretrained values wherever there are any, but for the class head if the classes differ.
 
+    An open-vocabulary model gets the classes' names as its prompts, by `tokenizer`.
     One compilation serves every seed, and every value of the model's scalars.
     """
 
@@ -40,6 +45,12 @@ class Initialiser:
         shapes = jax.eval_shape(partial(_initialise, model), 0)
         self.paths = list(shapes)
         self._kept = kept = _transfer(pretrained, shapes, classes) if pretrained else {}
+        self.tokenizer = None
+        if isinstance(model, PromptedDetector) and classes:
+            self.tokenizer = (pretrained and pretrained.tokenizer) or spelling_tokenizer()
+            names = (phrase_for(category.name) for category in classes)
+            phrases = pack(tokenize(self.tokenizer, names, model.context))
+            kept |= {f"{PROMPTS}/{name}": own for name, own in phrases._asdict().items()}
 
         def the_rest(seed: int, values: dict[str, float]) -> dict[str, jax.Array]:
             fresh = _initialise(config.replace_at(model, values), seed)
@@ -68,6 +79,7 @@ def _initialise(model: Detector, seed: int) -> dict[str, jax.Array]:
 def _transfer(
     pretrained: Pretrained, shapes: dict[str, jax.ShapeDtypeStruct], classes: tuple[Category, ...]
 ) -> dict[str, np.ndarray]:
+    shapes = {path: own for path, own in shapes.items() if not path.startswith(PROMPTS)}
     # A norm's arrays are in other collections when it is frozen than when it trains.
     homes = {_within_collection(path): path for path in shapes}
     offered = {homes.get(_within_collection(p), p): x for p, x in pretrained.variables.items()}

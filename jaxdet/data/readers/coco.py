@@ -43,7 +43,8 @@ def read(folder: Folder) -> Dataset | None:
             label_of_id,
             federation=_federation(document, label_of_id),
         )
-    return Dataset(str(folder.given), tuple(classes.values()), splits)
+    model = next(filter(None, (document.labelled_by for document in documents.values())), None)
+    return Dataset(str(folder.given), tuple(classes.values()), splits, labelled_by=model)
 
 
 def _documents(folder: Folder) -> dict[str, Document]:

@@ -55,12 +55,18 @@ class Document(NamedTuple):
     categories: list[CategoryEntry]
     images: list[ImageEntry]
     annotations: list[ObjectEntry]
+    labelled_by: str | None
 
 
 class _Outline(msgspec.Struct):
     categories: msgspec.Raw
     images: msgspec.Raw
     annotations: msgspec.Raw = msgspec.Raw(b"[]")
+    info: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class _Info(msgspec.Struct):
+    model_labelled: str | None = None
 
 
 def parse(path: Path) -> Document | None:
@@ -77,7 +83,15 @@ def parse(path: Path) -> Document | None:
             raise misshapen(path, name, error) from None
 
     kinds = CategoryEntry, ImageEntry, ObjectEntry
-    return Document(path, *map(entries, Document._fields[1:], kinds))
+    categories, images, annotations = map(entries, ("categories", "images", "annotations"), kinds)
+    return Document(path, categories, images, annotations, _labelled_by(outline.info))
+
+
+def _labelled_by(info: msgspec.Raw) -> str | None:
+    try:
+        return msgspec.json.decode(info, type=_Info).model_labelled
+    except (msgspec.ValidationError, UnicodeDecodeError):  # `info` may hold anything
+        return None
 
 
 class _Masked(msgspec.Struct, gc=False):
