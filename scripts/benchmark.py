@@ -24,7 +24,7 @@ from jaxdet import runtime
 
 PARTS = (
     *("matchers", "attention", "nms", "step", "loop", "sweep"),
-    *("annotations", "loader", "scoring", "predict", "detect"),
+    *("annotations", "loader", "scoring", "predict", "detect", "prompts"),
 )
 LIBRARIES = ("jaxdet", "jax", "scipy", "optax", "torch", "torchvision", "transformers")
 

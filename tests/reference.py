@@ -95,3 +95,14 @@ def seeded_regions():
     boxes = seeded_candidates(100, 700)[0][:40].reshape(2, 20, 4) - 30
     boxes[0, :3] = (-60, -50, 560, 500), (100, 100, 101, 103), (600, 480, 700, 600)
     return maps, boxes
+
+
+PHRASES = ("cat", "A  Cat's hat", "caf\u00e9 x_12!", "tan cat")
+
+
+def small_vocabulary(alphabet):
+    """CLIP's `vocab.json` and `merges.txt`, with a few merges."""
+    letters, merges = sorted(alphabet), ["c a", "ca t</w>", "a t</w>", "t a"]
+    tokens = [*letters, *(x + "</w>" for x in letters), *(m.replace(" ", "") for m in merges)]
+    tokens += ["<|startoftext|>", "<|endoftext|>"]
+    return {token: id for id, token in enumerate(tokens)}, merges

@@ -38,6 +38,6 @@ def export(
     source = ModelPredictor(
         loaded.model, loaded.variables, loaded.classes, loaded.sizing, loaded.trained_on
     )
-    source.threshold = loaded.threshold
+    source.thresholds = loaded.thresholds
     dataset = dataset and source.open(dataset)
     return write_bundle(source, folder, runtime, dataset, split, int8, square)

@@ -32,12 +32,14 @@ def label(
         {s.resolve() if isinstance(s, Path) else n: s for n, s in enumerate(each)}.values()
     )
     predictor = opened(model) if prompts is None else opened(model).prompted(prompts)
-    least = predictor.threshold if threshold is None else threshold
-    found = tracked(predictor.stream(sources, least, tiling), len(sources), "Labelling")
-    dataset = as_dataset(found, predictor.classes, f"{predictor.name}, at scores from {least:g}")
+    found = tracked(predictor.stream(sources, threshold, tiling), len(sources), "Labelling")
+    least = " or ".join(
+        map(str, sorted({*predictor.thresholds} if threshold is None else {threshold}))
+    )
+    dataset = as_dataset(found, predictor.classes, f"{predictor.name}, at scores from {least}")
     require(
         bool(dataset.split().counts()["boxes"]),
-        f"Nothing scores {least:g} or more, so nothing was written. "
+        f"Nothing scores {least} or more, so nothing was written. "
         "Try a lower --threshold or other prompts, with 'jaxdet predict --draw'.",
     )
     write_coco(dataset, out)

@@ -38,7 +38,7 @@ Overlap = Annotated[
 ]
 Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
 Threshold = Annotated[
-    float | None, Option(help="The lowest score to keep. Default: 0.5, or 0.1 if zero-shot.")
+    float | None, Option(help="The lowest score to keep. Default: 0.5, or 0.1 for a new phrase.")
 ]
 Prompt = Annotated[
     list[str] | None,

@@ -129,7 +129,7 @@ def _begin(source: ModelPredictor, folder: Path, runtime: str, canvases: list[Si
         "model": type(source.model).__name__,
         "classes": [category._asdict() for category in source.classes],
         "sizing": asdict(source.sizing),
-        "threshold": source.threshold,
+        "thresholds": source.thresholds.tolist(),
         "canvases": canvases,
         "flops": [cost["flops"] for cost in costs],
         "parameters": costs[0]["parameters"],

@@ -45,7 +45,7 @@ class BundlePredictor(Predictor):
             self.bundle = standalone.Detector(folder)
             classes = tuple(Category(**entry) for entry in manifest["classes"])
             super().__init__(classes, Sizing(**manifest["sizing"]), manifest["trained_on"])
-        self.threshold = self.bundle.threshold
+        self.thresholds = self.bundle.thresholds
 
     def canvas(self, resized: Size) -> Size:
         return self.bundle.canvas(resized)

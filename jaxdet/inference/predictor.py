@@ -41,13 +41,13 @@ class Stages(NamedTuple):
 class Predictor(ABC):
     name = "a model"
     needs = Needs()
-    threshold = DEFAULT_THRESHOLD
 
     def __init__(
         self, classes: tuple[Category, ...], sizing: Sizing, trained_on: str | None
     ) -> None:
         """`trained_on` is the fingerprint of the dataset that the weights were fitted to."""
         self.classes, self.sizing, self.trained_on = classes, sizing, trained_on
+        self.thresholds = np.full(len(classes), DEFAULT_THRESHOLD)
 
     @abstractmethod
     def detect(self, rows: Iterable[Images]) -> Iterator[Detections]:
@@ -106,7 +106,7 @@ class Predictor(ABC):
 
         If files cannot be read, it finishes the rest, and raises an error that holds them all.
         A model that takes `proposals` needs xyxy boxes for each image. `prompts` are as for
-        `prompted`. The default `threshold` is the attribute of that name.
+        `prompted`. Without a `threshold`, each class has its own among `thresholds`.
         """
         sources = list(each_image(images))
         stream = self.stream(sources, threshold, tiling, proposals, prompts)
@@ -131,11 +131,16 @@ class Predictor(ABC):
         if prompts is not None:
             return self.prompted(prompts).stream(images, threshold, tiling, proposals)
         self.require_classes()
-        threshold = self.threshold if threshold is None else threshold
-        require(0 <= threshold <= 1, f"The threshold is a score from 0 to 1, not {threshold}.")
+        require(
+            0 <= (threshold or 0) <= 1, f"The threshold is a score from 0 to 1, not {threshold}."
+        )
+        least = self.thresholds if threshold is None else np.full(len(self.classes), threshold)
         require(proposals is None or bool(self.needs.proposals), "This model takes no proposals.")
         everything = self._run(each_image(images), tiling, () if proposals is None else proposals)
-        return (found.select(found.scores >= threshold) for found in everything)
+        return (
+            found.select(found.scores >= least[found.labels].astype(found.scores.dtype))
+            for found in everything
+        )
 
     def evaluate(
         self,

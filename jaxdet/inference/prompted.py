@@ -24,9 +24,10 @@ from jaxdet.prompting.prompts import (
     as_templates,
     as_vocabulary,
     by_name,
+    phrase_for,
 )
 from jaxdet.prompting.tokens import ROW, pack, tokenize
-from jaxdet.structures import PROMPTS, Variables
+from jaxdet.structures import DEFAULT_THRESHOLD, PROMPTS, Variables
 from jaxdet.terminal import tracked
 
 # One compiled program serves this many prompts. They cost 1% of a ViT-B.
@@ -56,7 +57,7 @@ class PromptedPredictor(ModelPredictor):
         self._weights = self._devices.replicate(self.variables)
         self._embed_examples = self._devices.map(partial(model.apply, method="embed_examples"))
         self._templates, self._is_asked = as_templates(()), False
-        self.threshold = self.threshold if classes else _ZERO_SHOT_THRESHOLD
+        self._taught = {phrase_for(category.name).lower() for category in classes}
         self._ask(by_name(classes))
 
     def prompted(
@@ -77,9 +78,15 @@ class PromptedPredictor(ModelPredictor):
 
     def _ask(self, vocabulary: Vocabulary) -> None:
         self._vocabulary, self.classes = vocabulary, tuple(vocabulary)
+        self.thresholds = np.array(list(map(self._threshold, vocabulary.values())))
         if vocabulary:
             self.variables = self.variables | {PROMPTS: self._embedded()}
             vars(self).pop("_on_devices", None)
+
+    def _threshold(self, prompts: Sequence[Prompt]) -> float:
+        """Phrases score far lower than examples do, unless the model was fine-tuned on them."""
+        is_strong = any(isinstance(p, Example) or p.lower() in self._taught for p in prompts)
+        return DEFAULT_THRESHOLD if is_strong else _ZERO_SHOT_THRESHOLD
 
     def _embedded(self) -> dict[str, np.ndarray]:
         prompts = [prompt for own in self._vocabulary.values() for prompt in own]

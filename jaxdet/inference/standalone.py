@@ -27,7 +27,8 @@ class Detector:
     def __init__(self, folder: str | os.PathLike[str] = Path(__file__).parent) -> None:
         self.folder = Path(folder)
         self.manifest = json.loads((self.folder / MANIFEST).read_bytes())
-        self.runtime, self.threshold = self.manifest["runtime"], self.manifest.get("threshold", 0.5)
+        self.runtime, classes = self.manifest["runtime"], self.manifest["classes"]
+        self.thresholds = np.array(self.manifest.get("thresholds", [0.5] * len(classes)))
         self.canvases = [(int(height), int(width)) for height, width in self.manifest["canvases"]]
         self._programs: dict[tuple[int, ...], Any] = {}
         if self.runtime == "stablehlo":
@@ -43,7 +44,7 @@ class Detector:
 
         A model that segments adds `masks`, each a grid of probabilities that fills its box.
         """
-        least = self.threshold if threshold is None else threshold
+        least = self.thresholds if threshold is None else np.full_like(self.thresholds, threshold)
         return [self._predict_one(_read(image), least) for image in images]
 
     def prepare(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,11 +77,12 @@ class Detector:
             self._programs[canvas] = _open_onnx(file) if self.runtime == "onnx" else _open_xla(file)
         return self._programs[canvas]
 
-    def _predict_one(self, image: np.ndarray, threshold: float) -> dict[str, Any]:
+    def _predict_one(self, image: np.ndarray, least: np.ndarray) -> dict[str, Any]:
         (pixels, size), extent = self.prepare(image), np.tile(image.shape[1::-1], 2)
         boxes, scores, labels, valid, *masks = (x[0] for x in self.run(pixels[None], size[None]))
         order = np.argsort(-scores, kind="stable")
-        kept = order[(valid & (scores >= threshold) & np.isfinite(boxes).all(axis=1))[order]]
+        is_sure = scores >= least.astype(scores.dtype).take(labels, mode="clip")
+        kept = order[(valid & is_sure & np.isfinite(boxes).all(axis=1))[order]]
         return {
             "boxes": (boxes[kept] * extent / np.tile(size[::-1], 2)).clip(0, extent),
             "scores": scores[kept],

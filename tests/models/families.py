@@ -82,13 +82,23 @@ FAMILIES = {
         stages=(models.stage(), models.stage(0.6, 2)), head=models.BoxHead((16,), per_class=False)
     ),
     "mask-rcnn": tiny_mask_rcnn(),
+    "owl-vit": models.OwlVit(
+        num_classes=3,
+        backbone=backbones.ClipVision(8, 2, 1, patch=6, grid=3),
+        text=backbones.ClipText(8, 2, 1, vocabulary=514, features=8),
+        decode=TopK(20),
+    ),
 }
 
 
 def stirred_variables(model):
     """No weight is left at zero, where it would hide a fault."""
     rng, variables = np.random.default_rng(0), helpers.variables_of(model)
-    return jax.tree.map(lambda x: x + 0.05 * rng.standard_normal(x.shape, x.dtype), variables)
+
+    def stirred(x):
+        return x + 0.05 * rng.standard_normal(x.shape, x.dtype) if x.dtype.kind == "f" else x
+
+    return jax.tree.map(stirred, variables)
 
 
 def batch_for(model, counts, side=32):

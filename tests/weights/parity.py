@@ -2,11 +2,12 @@
 
 import numpy as np
 import safetensors.numpy
+from tokenizers.pre_tokenizers import ByteLevel
 
 from jaxdet import ops, weights
 from jaxdet.structures import Images, Targets
-from tests.helpers import write_json
-from tests.reference import probe, seeded_batch, seeded_tensor
+from tests.helpers import recorded, write_json
+from tests.reference import probe, seeded_batch, seeded_tensor, small_vocabulary
 
 
 def checkpoint(folder, config, tensors):
@@ -51,3 +52,13 @@ def assert_gradients(gradients, files, expected, folder):
     for name, own in paths.items():
         total = sum(gradients[path] for path in own)
         assert_summary(name, total, expected[name], 2e-3, directions[own[0]])
+
+
+def small_owl_vit(folder):
+    """A checkpoint's folder, with the weights and the vocabulary that transformers was given."""
+    expected = recorded("owl_vit_tiny")
+    vocabulary, merges = small_vocabulary(ByteLevel.alphabet())
+    write_json(folder / "vocab.json", vocabulary)
+    (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *merges]))
+    checkpoint(folder, expected["config"], seeded_tensors(expected))
+    return folder
