@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
-from jaxtyping import Array
+import jax.numpy as jnp
+from jaxtyping import Array, Float
 
 from jaxdet import portable
 from jaxdet.config import require
@@ -23,6 +24,30 @@ products_in = jax.make_user_context(FULL)
 def lowered(x: Array) -> Array:
     """An operand of a product, or a feature map on its way to one."""
     return x if products_in.value == FULL else x.astype(products_in.value)
+
+
+def product(
+    a: Float[Array, "*batch m k"], b: Float[Array, "*batch k n"]
+) -> Float[Array, "*batch m n"]:
+    return a @ b if products_in.value == FULL else _half_product(lowered(a), lowered(b))
+
+
+@jax.custom_vjp
+def _half_product(a: Array, b: Array) -> Array:
+    """XLA takes a CPU's bfloat16 units only for untransposed operands and a float32 result."""
+
+    def on_cpu(*operands: Array) -> Array:
+        return jnp.matmul(*jax.lax.optimization_barrier(operands), preferred_element_type=FULL)
+
+    return jax.lax.platform_dependent(a, b, cpu=on_cpu, default=lambda a, b: (a @ b).astype(FULL))
+
+
+def _half_gradients(operands: tuple[Array, Array], by_result: Array) -> tuple[Array, Array]:
+    (a, b), by_result = operands, by_result.astype(HALF)
+    return _half_product(by_result, b.mT).astype(HALF), _half_product(a.mT, by_result).astype(HALF)
+
+
+_half_product.defvjp(lambda a, b: (_half_product(a, b), (a, b)), _half_gradients)
 
 
 @contextmanager

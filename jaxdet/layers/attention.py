@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 from jaxdet import ops, portable
 from jaxdet.layers.dense import Linear
 from jaxdet.layers.tokens import Tokens, Vectors
-from jaxdet.precision import exact, lowered
+from jaxdet.precision import exact, lowered, product
 from jaxdet.structures import GLANCES, Glance
 
 ByHead = Float[Array, "batch heads tokens depth"]
@@ -52,7 +52,7 @@ def attend(
     weights = jax.nn.softmax(logits)
     if layer.is_mutable_collection(GLANCES) and keys.references is not None:
         layer.sow(GLANCES, "glance", Glance(keys.references[:, None], weights.mean(1)))
-    mixed = lowered(nn.Dropout(dropout, deterministic=not dropout)(weights)) @ lowered(value)
+    mixed = product(nn.Dropout(dropout, deterministic=not dropout)(weights), value)
     return mixed.swapaxes(1, 2).reshape(len(mixed), mixed.shape[2], -1)
 
 

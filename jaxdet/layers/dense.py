@@ -6,7 +6,7 @@ import flax.linen as nn
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float
 
-from jaxdet.precision import lowered
+from jaxdet.precision import product
 
 
 def gelu(x: Float[Array, "..."]) -> Float[Array, "..."]:
@@ -30,8 +30,7 @@ class Linear(nn.Module):
     def __call__(self, x: Float[Array, "... inputs"]) -> Float[Array, "... features"]:
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
         bias = self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
-        rows = lowered(x).reshape(-1, x.shape[-1])
-        return (rows @ lowered(kernel) + bias).reshape(*x.shape[:-1], -1)
+        return (product(x.reshape(-1, x.shape[-1]), kernel) + bias).reshape(*x.shape[:-1], -1)
 
 
 class Mlp(nn.Module):

@@ -70,7 +70,9 @@ def test_a_bundle_takes_any_batch(bundle):
     helpers.assert_trees_close([x[2:] for x in together], alone, atol=1e-4)
 
 
-@pytest.mark.parametrize("sizing", [Sizing(96), Sizing(160, 100), Sizing(64, stretch=True)])
+@pytest.mark.parametrize(
+    "sizing", [Sizing(96), Sizing(160, 100), Sizing(64, stretch=True, bicubic=True)]
+)
 def test_a_bundle_feeds_the_model_the_same_pixels(bundle, sizing):
     detector, rng = standalone.Detector(bundle), np.random.default_rng(0)
     detector.manifest["sizing"], detector.canvases = vars(sizing), sizing.canvases()
