@@ -26,7 +26,7 @@ def load(
 
     Loading runs no code from the folder, so a model with custom parts needs its `experiment`.
     `overrides` may change the model's decoding, `model.inference_layers`, `image_size`,
-    `short_side` and `precision`.
+    `short_side`, `stretch` and `precision`.
     """
     if is_bundle(folder := Path(model).expanduser()):
         require(not overrides, f"{model}: a bundle's settings are fixed. Export it with --set.")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ _CHANGEABLE = (
     "model.inference_layers",
     "image_size",
     "short_side",
+    "stretch",
     "precision",
 )
 
@@ -41,6 +42,7 @@ class Settings:
     model: Detector
     image_size: int
     short_side: int | None
+    stretch: bool = False
     precision: str = precision.FULL
 
     def __post_init__(self) -> None:
@@ -67,10 +69,10 @@ def load_trained(
             raise UserError(
                 f"{found.source} is only a backbone. Train a detector with it as `weights`."
             )
-        settings = Settings(found.model, found.sizing.long_side, found.sizing.short_side)
+        settings = Settings(found.model, *astuple(found.sizing)[:3])
     settings, variables = override(settings, overrides or {}), unflatten_dict(found.variables, "/")
-    long, short = settings.image_size, settings.short_side
-    sizing = replace(found.sizing or Sizing(long), long_side=long, short_side=short)
+    is_bicubic = bool(found.sizing and found.sizing.bicubic)
+    sizing = Sizing(settings.image_size, settings.short_side, settings.stretch, is_bicubic)
     usage = found.classes, sizing, trained_on, settings.precision
     if isinstance(settings.model, PromptedDetector):
         assert found.tokenizer

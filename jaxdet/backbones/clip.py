@@ -36,9 +36,17 @@ class ClipVision(Backbone):
         require(self.width % self.heads == 0, "backbone.width must be a multiple of its heads.")
         super().__post_init__()
 
+    @nn.nowrap
+    def span(self, sizes: Int[Array, "batch 2"]) -> Int[Array, "batch 2"]:
+        """In patches, the square at whose top left an image lies, as it did in OWL-ViT's training.
+
+        Stretching the positions over a small or oblong image instead costs up to half of the AP.
+        """
+        return jnp.tile(sizes.max(-1, keepdims=True).clip(min=self.grid), 2)
+
     @nn.compact
     def __call__(self, images: Images) -> list[FeatureMap]:
-        stem = Stem(self.width, self.patch, self.grid, name="stem")
+        stem = Stem(self.width, self.patch, self.grid, self.span, name="stem")
         cells, tokens = stem(FeatureMap.of(images, MEAN, STD))
         tokens = tokens._replace(content=LayerNorm(name="first_norm")(tokens.content))
         for index in range(self.depth):

@@ -25,11 +25,15 @@ _CUBIC = -0.75  # PyTorch's, where `jax.image` has -0.5
 
 
 class Stem(nn.Module):
-    """Patches at the image's edge are filled with zeros. Positions span the unpadded image."""
+    """Patches at the image's edge are filled with zeros.
+
+    `span` says over how many patches the positions stretch, given the unpadded image's own.
+    """
 
     width: int
     patch: int
     grid: int
+    span: Callable[[Int[Array, "batch 2"]], Int[Array, "batch 2"]] = lambda sizes: sizes
 
     @nn.compact
     def __call__(self, x: FeatureMap) -> tuple[FeatureMap, Tokens]:
@@ -42,7 +46,7 @@ class Stem(nn.Module):
 
         table = self.param("positions", _SMALL, (self.grid, self.grid, self.width))
         down, across = (
-            _bicubic(self.grid, cells.sizes[:, axis], length)
+            _bicubic(self.grid, self.span(cells.sizes)[:, axis], length)
             for axis, length in enumerate((rows, columns))
         )
         with exact():

@@ -20,7 +20,7 @@ Changes = Annotated[
     Option(
         "--set",
         metavar="KEY=VALUE",
-        help="Change model.decode, image_size, short_side or precision.",
+        help="Change model.decode, image_size, short_side, stretch or precision.",
     ),
 ]
 ProtocolName = Annotated[

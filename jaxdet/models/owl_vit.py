@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxdet import ops
-from jaxdet.backbones import Backbone, ClipText, ClipVision
+from jaxdet.backbones import ClipText, ClipVision
 from jaxdet.config import part, require
 from jaxdet.detector import PromptedDetector
 from jaxdet.layers.dense import Linear, Mlp, gelu
@@ -41,12 +41,13 @@ class ObjectHead(nn.Module):
 
     @nn.compact
     @exact()
-    def __call__(self, patches: FeatureMap) -> Objects:
+    def __call__(self, patches: FeatureMap, span: Int[Array, "batch 2"]) -> Objects:
+        """Boxes are predicted in fractions of `span` patches."""
         x, zeros = LayerNorm(name="norm")(join_levels([patches.values])), nn.initializers.zeros
         offsets = Mlp((x.shape[-1],) * 2, 4, last_init=SMALL, activation=gelu, name="box")(x)
-        boxes = ops.cxcywh_to_xyxy(nn.sigmoid(offsets + _box_priors(patches)))
+        boxes = ops.cxcywh_to_xyxy(nn.sigmoid(offsets + _box_priors(patches, span)))
         return Objects(
-            boxes * ops.extent(patches.sizes * patches.stride),
+            boxes * ops.extent(span * patches.stride),
             Linear(self.features, name="embedding")(x),
             Linear(1, zeros, -1.0, name="shift")(x),
             nn.elu(Linear(1, zeros, -RARE - 1, name="scale")(x)) + 1,
@@ -58,12 +59,13 @@ class ObjectHead(nn.Module):
 class OwlVit(PromptedDetector):
     """A logit is the cosine of a patch and a prompt, shifted and scaled as the patch chooses."""
 
-    backbone: Backbone = ClipVision()
+    backbone: ClipVision = ClipVision()
     text: ClipText = ClipText()
     criterion: SetLoss = focal_set_loss()
     decode: Decoder = TopK()
 
     def __post_init__(self) -> None:
+        require(isinstance(self.backbone, ClipVision), "OWL-ViT's backbone is a ClipVision.")
         needs_background = self.criterion.needs_background
         require(not needs_background, "OWL-ViT has no background class. Use focal_set_loss.")
         super().__post_init__()
@@ -75,8 +77,12 @@ class OwlVit(PromptedDetector):
     def setup(self) -> None:
         self.head = ObjectHead(self.text.features)
 
+    def objects(self, images: Images) -> Objects:
+        (patches,) = self.backbone(images)
+        return self.head(patches, self.backbone.span(patches.sizes))
+
     def __call__(self, images: Images) -> Predictions:
-        objects, (prompts, labels) = self.head(self.backbone(images)[-1]), self.prompts()
+        objects, (prompts, labels) = self.objects(images), self.prompts()
         with exact():
             cosines = _unit(objects.embeddings) @ _unit(prompts).T
         logits = (cosines + objects.shift) * objects.scale
@@ -100,7 +106,7 @@ class OwlVit(PromptedDetector):
         self, images: Images, boxes: Float[Array, "batch 4"]
     ) -> Float[Array, "batch features"]:
         """Of the patches that predict the box, the least ordinary. The others see background."""
-        objects = self.head(self.backbone(images)[-1])
+        objects = self.objects(images)
         overlaps = jnp.where(objects.valid, ops.iou(objects.boxes, boxes[:, None]), -1)
         is_near = overlaps >= _NEAR_THE_BEST * overlaps.max(-1, keepdims=True)
         mean = objects.embeddings.mean(1, keepdims=True, where=objects.valid[..., None])
@@ -108,10 +114,12 @@ class OwlVit(PromptedDetector):
         return _unit(objects.embeddings[jnp.arange(len(boxes)), likeness.argmin(-1)])
 
 
-def _box_priors(patches: FeatureMap) -> Float[Array, "batch patches 4"]:
+def _box_priors(
+    patches: FeatureMap, span: Int[Array, "batch 2"]
+) -> Float[Array, "batch patches 4"]:
     """As logits, a box of one patch around each patch's far corner."""
     corners = cell_grid(patches, 1.0).reshape(-1, 2)
-    boxes = jnp.hstack([corners, jnp.ones_like(corners)]) / ops.extent(patches.sizes)
+    boxes = jnp.hstack([corners, jnp.ones_like(corners)]) / ops.extent(span)
     shares = boxes.clip(max=1)
     return jnp.log(shares + 1e-4) - jnp.log(1 - shares + 1e-4)
 
