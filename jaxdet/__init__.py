@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from jaxdet.api.loading import load
     from jaxdet.api.profiling import profile
     from jaxdet.api.training import train
+    from jaxdet.detector import Detector, PromptedDetector
     from jaxdet.errors import UnreadableImagesError, UserError
     from jaxdet.evaluation import score
     from jaxdet.inference import Tiling
@@ -19,8 +20,10 @@ if TYPE_CHECKING:
     from jaxdet.training import Experiment
 
 __all__ = [
+    "Detector",
     "Example",
     "Experiment",
+    "PromptedDetector",
     "Tiling",
     "UnreadableImagesError",
     "UserError",
@@ -36,8 +39,10 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Detector": "detector",
     "Example": "prompting",
     "Experiment": "training",
+    "PromptedDetector": "detector",
     "Tiling": "inference",
     "UnreadableImagesError": "errors",
     "UserError": "errors",

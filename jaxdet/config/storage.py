@@ -116,7 +116,10 @@ def _find(stored: dict[str, Any], custom: Any) -> Any:
     name = stored["part"]
     if "code" not in stored:
         if name not in PARTS:
-            raise UserError(f"this version of jaxdet has no part '{name}'. Upgrade jaxdet.")
+            raise UserError(
+                f"this version of jaxdet has no part '{name}'. Upgrade jaxdet or, if the part is "
+                "your own, name the file that defines it with --experiment."
+            )
         return PARTS[name]
     namesakes = {
         identity.get("code"): _definition(node)

@@ -19,9 +19,18 @@ class Opaque:
 
 
 def part(definition: T) -> T:
-    """Lets overrides and run folders refer to a class or function by its name."""
-    PARTS[definition.__name__] = definition  # type: ignore[attr-defined]
+    """Lets overrides and run folders refer to a class or function by its name.
+
+    A user's namesake never displaces one of jaxdet's, which a stored run would then load instead.
+    """
+    name = definition.__name__  # type: ignore[attr-defined]
+    if _is_ours(definition) or not _is_ours(PARTS.get(name)):
+        PARTS[name] = definition
     return definition
+
+
+def _is_ours(definition: Any) -> bool:
+    return getattr(definition, "__module__", "").startswith("jaxdet.")
 
 
 def scalar(default: float) -> Any:

@@ -2,12 +2,21 @@
 
 from jaxdet.models.centernet import CenterNet
 from jaxdet.models.cornernet import CornerNet
-from jaxdet.models.decoding import GaussianSoftNms, LinearSoftNms, Nms, TopK, VotingNms, best_class
+from jaxdet.models.decoding import (
+    Decoder,
+    GaussianSoftNms,
+    LinearSoftNms,
+    Nms,
+    TopK,
+    VotingNms,
+    best_class,
+)
 from jaxdet.models.deformable_detr import DeformableDetr, dino, rt_detr
 from jaxdet.models.detr import Detr
 from jaxdet.models.dn_detr import DnDetr
 from jaxdet.models.encoder_detr import EncoderDetr
 from jaxdet.models.fcos import Fcos
+from jaxdet.models.heads import Locations
 from jaxdet.models.light_dense import LightDense
 from jaxdet.models.owl_vit import OwlVit
 from jaxdet.models.querying.denoising import ContrastiveDenoising, Denoising
@@ -40,6 +49,7 @@ __all__ = [
     "CenterNet",
     "ContrastiveDenoising",
     "CornerNet",
+    "Decoder",
     "DecoupledHead",
     "DeformableDetr",
     "Denoising",
@@ -55,6 +65,7 @@ __all__ = [
     "LearnedQueries",
     "LightDense",
     "LinearSoftNms",
+    "Locations",
     "MaskHead",
     "MixedQueries",
     "Nms",

@@ -108,3 +108,13 @@ def test_custom_parts_are_told_apart_and_need_their_source():
     assert rebuilt[:2] == parts[:2] and rebuilt[2].keywords == {"tolerance": 1}
     with pytest.raises(UserError, match="--experiment"):
         config.rebuild(stored)
+
+
+def test_a_users_namesake_does_not_stand_in_for_a_built_in_part():
+    @config.part
+    def greedy(cost, valid):
+        return matching.auction(cost, valid)
+
+    assert config.rebuild(config.describe(matching.greedy)) is matching.greedy
+    with pytest.raises(UserError, match="custom part 'greedy'"):
+        config.rebuild(config.describe(greedy))
