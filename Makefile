@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo compare test test-long benchmark
+.PHONY: demo compare test test-long docs benchmark
 
 demo: $(VENV)/.jaxdet
 	$(BIN)/jaxdet train quickstart --out runs/demo
@@ -21,6 +21,9 @@ test: $(VENV)/.test
 test-long: $(VENV)/.test
 	$(BIN)/pytest -m long
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build
+
 benchmark: $(VENV)/.peers
 	$(BIN)/python scripts/benchmark.py
 
@@ -31,6 +34,6 @@ $(VENV)/.jaxdet: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.peers: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.test $(VENV)/.docs $(VENV)/.peers: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable ".[$*]"
 	touch $@ $(VENV)/.jaxdet

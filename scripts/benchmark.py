@@ -2,9 +2,10 @@
 
 usage: python scripts/benchmark.py [--only PART] [--model PATTERN] [--seed N]
 
-All but the matchers, the loop and the sweep need the `peers` extra. Both sides share the cores
-and the allocator, and take turns. Compilation is reported apart. The sweep, the annotations and the
-scoring time whole processes. Run it on a quiet machine.
+All but `matchers`, `loop`, `sweep` and `commands` need the `peers` extra. Both sides share the
+cores and the allocator, and take turns. Compilation is reported apart, except by the parts that
+time whole processes: `sweep`, `annotations`, `scoring`, `start` and `commands`.
+Run it on a quiet machine.
 """
 
 import argparse
@@ -24,7 +25,7 @@ from jaxdet import runtime
 
 PARTS = (
     *("matchers", "attention", "nms", "step", "loop", "sweep"),
-    *("annotations", "loader", "scoring", "predict", "detect", "prompts"),
+    *("annotations", "loader", "scoring", "predict", "detect", "prompts", "start", "commands"),
 )
 LIBRARIES = ("jaxdet", "jax", "scipy", "optax", "torch", "torchvision", "transformers")
 
@@ -32,7 +33,9 @@ LIBRARIES = ("jaxdet", "jax", "scipy", "optax", "torch", "torchvision", "transfo
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS)
-    parser.add_argument("--model", default="", help="of `step` and `detect`, by a part of its name")
+    parser.add_argument(
+        "--model", default="", help="of `step`, `detect` and `commands`, as a regex"
+    )
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the GPU
@@ -47,7 +50,9 @@ def main() -> None:
     installed = {package.name: package.version for package in distributions()}
     print(", ".join(f"{name} {installed[name]}" for name in LIBRARIES if name in installed))
     for name in [arguments.only] if arguments.only else PARTS:
-        chosen = [re.compile(arguments.model, re.I).search] * (name in ("step", "detect"))
+        chosen = [re.compile(arguments.model, re.I).search] * (
+            name in ("step", "detect", "commands")
+        )
         part = importlib.import_module(f"benchmarks.{name}")
         part.run(np.random.default_rng(arguments.seed), *chosen)
 

@@ -2,9 +2,11 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from jaxdet import config, hosts, parallel, runtime, weights
 from jaxdet.api.experiments import ExperimentLike, load_experiment
@@ -26,7 +28,11 @@ _KEPT_SOURCES, _KEPT_MODELS = 4, 8
 
 
 def train(
-    experiment: ExperimentLike, out: str | os.PathLike[str], *, started: float | None = None
+    experiment: ExperimentLike,
+    out: str | os.PathLike[str],
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    started: float | None = None,
 ) -> Run:
     """Trains into the folder `out`, or resumes there if it holds this same experiment.
 
@@ -35,7 +41,7 @@ def train(
     """
     stopwatch = Stopwatch(time.monotonic() if started is None else started)
     run = Run(Path(out).expanduser())
-    Trainer(hosts.join()).train(load_experiment(experiment), run, stopwatch)
+    Trainer(hosts.join()).train(load_experiment(experiment).override(overrides), run, stopwatch)
     return run
 
 

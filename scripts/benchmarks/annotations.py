@@ -2,15 +2,13 @@
 
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.common import CLASSES, print_header, print_row, random_boxes
+from benchmarks.processes import python
 
 IMAGES, BOXES, VERTICES = 118_000, 860_000, 28  # as in train2017
 SIDES = {
@@ -20,7 +18,6 @@ SIDES = {
     "jaxdet data": "from jaxdet.data import open_dataset, survey; import jaxdet.cli.commands; "
     "n = survey(open_dataset(file))['splits']['train']['boxes']",
 }
-PEAK = "[line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0]"
 
 
 def write_dataset(folder: Path, share: float, rng: np.random.Generator) -> tuple[Path, int]:
@@ -60,12 +57,10 @@ def write_dataset(folder: Path, share: float, rng: np.random.Generator) -> tuple
 
 def measure(code: str, file: Path, boxes: int) -> tuple[float, float]:
     """Seconds, and peak memory in MB."""
-    program = f"import sys; file = sys.argv[1]; {code}; print(n, {PEAK})"
-    start = time.perf_counter()
-    output = subprocess.check_output([sys.executable, "-c", program, file], text=True)
-    seconds, (found, peak) = time.perf_counter() - start, map(int, output.split()[-2:])
+    seconds, peak, output = python(f"file = sys.argv[1]; {code}; print(n)", [file])
+    found = int(output.split()[-1])
     assert found == boxes, f"{code} found {found} of {boxes} boxes"
-    return seconds, peak / 1024
+    return seconds, peak
 
 
 def run(rng: np.random.Generator) -> None:

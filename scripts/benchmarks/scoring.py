@@ -2,16 +2,13 @@
 
 import json
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.annotations import PEAK
 from benchmarks.common import CLASSES, print_header, print_row, random_boxes
+from benchmarks.processes import python
 
 IMAGES, OBJECTS, DETECTIONS = 5000, 7, 100  # the last two an image
 PEER = """
@@ -83,13 +80,12 @@ def write_files(folder: Path, images: int, rng: np.random.Generator) -> list[Pat
 
 def measure(code: str, files: list[Path], turns: int) -> list[float]:
     """Seconds of the process and of its timed part, peak MB, and AP."""
-    report = f"print(time.perf_counter() - start, int({PEAK}) / 1024, ap)"
-    program = f"import sys, time; files = sys.argv[1:]{code}{report}"
+    program = f"import time; files = sys.argv[1:]{code}print(time.perf_counter() - start, ap)"
 
     def once() -> list[float]:
-        start = time.perf_counter()
-        output = subprocess.check_output([sys.executable, "-c", program, *files], text=True)
-        return [time.perf_counter() - start, *map(float, output.split()[-3:])]
+        whole, memory, output = python(program, files)
+        part, ap = map(float, output.split()[-2:])
+        return [whole, part, memory, ap]
 
     return list(map(statistics.median, zip(*(once() for _ in range(turns)), strict=True)))
 

@@ -1,16 +1,13 @@
 """A sweep against a loop of separate commands, and the comparison of many runs."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import print_header, print_row, seconds
+from benchmarks.common import print_header, print_row
+from benchmarks.processes import command
 from jaxdet.training import Run
 
 STEPS, RATES, SEEDS = 50, (1e-3, 2e-3), range(4)
@@ -32,27 +29,21 @@ def run(rng: np.random.Generator) -> None:
         for groups, losses in ((40, 1), (RUNS, RUNS)):
             runs = folder / f"{groups}-groups"
             imitate(example, runs, groups, losses, rng)
-            taken = seconds(partial(jaxdet, folder, "compare", runs))
+            taken = command("compare", runs).seconds
             print_row(RUNS, groups, losses, f"{taken:.1f}")
-
-
-def jaxdet(cache: Path, *arguments: object) -> None:
-    command = [sys.executable, "-m", "jaxdet", *map(str, arguments)]
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(cache)}
-    subprocess.run(command, env=environment, check=True, capture_output=True)
 
 
 def time_eight_trials(folder: Path) -> Run:
     """Each side starts with an empty compilation cache, which the commands then share."""
     (file := folder / "study.py").write_text(STUDY)
     together, apart = folder / "together", folder / "apart"
-    sweep = seconds(partial(jaxdet, folder / "cache1", "sweep", file, "--out", together))
+    sweep = command("sweep", file, "--out", together).seconds
     commands = 0.0
     for rate in RATES:
         for seed in SEEDS:
             name = f"learning_rate={rate},seed={seed}"
             arguments = "--out", apart / name, f"optimizer.learning_rate={rate}", f"seed={seed}"
-            commands += seconds(partial(jaxdet, folder / "cache2", "train", file, *arguments))
+            commands += command("train", file, *arguments, cache=folder).seconds
             assert results(together / name) == results(apart / name), f"{name} differs"
     print_header("Trials", "Steps each", "`jaxdet sweep`, s", "Separate commands, s", "Ratio")
     trials = len(RATES) * len(SEEDS)
