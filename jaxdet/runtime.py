@@ -8,7 +8,7 @@ from functools import cache
 
 from jaxdet import machine
 
-_CACHE_LIMIT_BYTES = 4 * 2**30
+_CACHE_LIMIT_BYTES, _LEAST_CACHED_SECONDS = 4 * 2**30, 0.1
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 
 
@@ -38,3 +38,4 @@ def _cache_compilations() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(machine.cache_folder() / "xla"))
         jax.config.update("jax_compilation_cache_max_size", _CACHE_LIMIT_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", _LEAST_CACHED_SECONDS)

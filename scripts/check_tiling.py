@@ -12,7 +12,7 @@ from PIL import Image
 
 import jaxdet
 from jaxdet.data import Dataset, Split
-from jaxdet.data.readers.conventions import from_xywh
+from jaxdet.data.boxes import from_xywh
 from jaxdet.data.record import Listed, Objects, make_records
 from jaxdet.evaluation import Protocol
 from jaxdet.terminal import points

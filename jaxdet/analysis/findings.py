@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from jaxdet.data import Category, Split
-from jaxdet.data.readers.conventions import from_xywh
+from jaxdet.data.boxes import from_xywh
 from jaxdet.evaluation import Protocol, Results, Scores, coco
 from jaxdet.evaluation.curves import Curve, Operating, class_curves
 from jaxdet.evaluation.overlaps import nearest

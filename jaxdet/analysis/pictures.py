@@ -8,7 +8,7 @@ from PIL import Image
 
 from jaxdet.analysis.findings import Findings
 from jaxdet.data import Record, Sizing
-from jaxdet.data.readers.conventions import from_xywh
+from jaxdet.data.boxes import from_xywh
 from jaxdet.errors import UserError
 from jaxdet.markup import Html, data_url, tag
 

@@ -1,5 +1,7 @@
 """The `jaxdet` command: argument parsing and printing only."""
 
+import atexit
+import gc
 import os
 import sys
 import threading
@@ -8,9 +10,12 @@ from jaxdet.cli.commands import app
 from jaxdet.errors import DivergenceError, ResourceError, UserError
 
 _SECONDS_TO_WAIT_FOR_PEERS = 10
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        _collect_garbage_seldom()
     facts: dict[str, bool] = {}
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
@@ -21,6 +26,12 @@ def main(arguments: list[str] | None = None) -> None:
     finally:
         if facts.get("has_peers") and (status := getattr(sys.exception(), "code", 1)):
             _leave_soon(status)
+
+
+def _collect_garbage_seldom() -> None:
+    """Imports and tracing make many lasting objects. Visiting them takes a seventh of the start."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def _leave_soon(status: int) -> None:

@@ -114,7 +114,7 @@ def label(
 ) -> None:
     """Make a COCO dataset of a model's detections, marked as model-labelled."""
     tiling, asked = _tiling(tile, overlap), _asked(prompt, prompts, example, template)
-    source = _load(model, experiment, changes, asked) if experiment or changes or asked else model
+    source = _source(model, experiment, changes, asked)
     dataset = jaxdet.label(source, images, out, threshold=threshold, tiling=tiling)
     split = dataset.split()
     counts = Counter(split.column("labels").tolist())
@@ -161,7 +161,7 @@ def analyze(
     """Write a page on what a model gets wrong, and which threshold to use."""
     asked = _asked(prompt, prompts, example, template)
     findings = jaxdet.analyze(
-        _load(source, experiment, changes, asked) if experiment or changes or asked else source,
+        _source(source, experiment, changes, asked),
         data,
         out,
         split=split,
@@ -226,7 +226,7 @@ def export(
 ) -> None:
     """Write a bundle that runs without jaxdet, and check it against the model."""
     asked = _asked(prompt, prompts, example, template)
-    source = _load(model, experiment, changes, asked) if experiment or changes or asked else model
+    source = _source(model, experiment, changes, asked)
     done = jaxdet.export(source, out, format, data=data, split=split, int8=int8, square=square)
     if as_json:
         print(json.dumps(done.to_json()))
@@ -241,6 +241,11 @@ def export(
 def _load(model: str, experiment: Path | None, changes: list[str] | None, asked: Any) -> Any:
     loaded = jaxdet.load(model, experiment, parse_overrides(changes or []))
     return loaded.prompted(*asked) if asked else loaded
+
+
+def _source(model: str, experiment: Path | None, changes: list[str] | None, asked: Any) -> Any:
+    """Left as a name where it can be, so that the other arguments are checked before it loads."""
+    return _load(model, experiment, changes, asked) if experiment or changes or asked else model
 
 
 def _asked(

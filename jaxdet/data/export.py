@@ -11,10 +11,10 @@ from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from jaxdet.config import require
+from jaxdet.data.boxes import to_xywh
 from jaxdet.data.dataset import Dataset, Split
 from jaxdet.data.paths import IMAGE_SUFFIXES
 from jaxdet.data.record import Record
@@ -65,21 +65,21 @@ def _write_images(split: Split, category_ids: Sequence[int], folder: Path) -> di
             height, width = record.size
             images.append({"id": id, "file_name": name, "height": height, "width": width})
             if record.proposals is not None:
-                corners, ends = np.hsplit(record.proposals, 2)
-                images[-1]["proposals"] = np.hstack([corners, ends - corners]).tolist()
-            columns = record.boxes, record.labels, record.areas, record.crowd, record.difficult
+                images[-1]["proposals"] = to_xywh(record.proposals).tolist()
+            boxes = to_xywh(record.boxes)
+            columns = boxes, record.labels, record.areas, record.crowd, record.difficult
             annotations += [
                 {
                     "id": next(numbers),
                     "image_id": id,
                     "category_id": category_ids[label],
-                    "bbox": [x1, y1, x2 - x1, y2 - y1],
+                    "bbox": box,
                     "area": area,
                     "iscrowd": int(crowd),
                     **({"difficult": 1} if difficult else {}),
                     **({"segmentation": mask} if mask else {}),
                 }
-                for (x1, y1, x2, y2), label, area, crowd, difficult, mask in zip(
+                for box, label, area, crowd, difficult, mask in zip(
                     *(column.tolist() for column in columns), record.segmentations(), strict=True
                 )
             ]

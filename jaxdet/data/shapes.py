@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Int
 from PIL import Image, ImageDraw
 
+from jaxdet.data.boxes import areas, shared_areas
 from jaxdet.data.dataset import Category, Dataset, Split
 from jaxdet.data.masks import Rle, encoded
 from jaxdet.data.record import Annotation, Listed, Objects, make_records
@@ -59,12 +60,10 @@ def _scenes(rng: np.random.RandomState, count: int) -> list[list[Annotation]]:
 
 def _hides_little(boxes: Int[np.ndarray, "scenes objects 4"]) -> np.ndarray:
     """Accepts each box in turn unless an earlier one would end up too much covered."""
-    allowance = _MAX_HIDDEN * (boxes[..., 2:] - boxes[..., :2]).prod(-1)
+    allowance = _MAX_HIDDEN * areas(boxes)
     accepted = np.zeros(boxes.shape[:2], bool)
     for index in range(boxes.shape[1]):
-        box = boxes[:, index, None]
-        shared = np.minimum(box[..., 2:], boxes[..., 2:]) - np.maximum(box[..., :2], boxes[..., :2])
-        covered = shared.clip(0).prod(-1) * accepted
+        covered = shared_areas(boxes[:, index, None], boxes) * accepted
         accepted[:, index] = (covered <= allowance).all(axis=1)
         allowance -= covered * accepted[:, index, None]
     return accepted

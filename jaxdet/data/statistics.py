@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxdet.data.boxes import areas
 from jaxdet.data.dataset import Dataset, Split
 from jaxdet.data.problems import find_problems
-from jaxdet.data.transforms.scene import areas
 
 SIZE_NAMES, _SIZE_LIMITS = ("small", "medium", "large"), (32, 96)  # COCO's
 

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from jaxdet.data import Split
+from jaxdet.data.boxes import to_xywh
 from jaxdet.data.record import have_masks
-from jaxdet.evaluation.prediction import xywh
 from jaxdet.evaluation.results import Results
 
 SMALL_SIDE = 32
@@ -95,7 +95,7 @@ def _ranks(split: Split) -> Int[np.ndarray, " images"]:
 
 
 def _truth(name: str, split: Split, classes: int, ranks: np.ndarray, kind: str) -> hotcoco.COCO:
-    boxes, crowd = xywh(split.column("boxes")), split.column("crowd")
+    boxes, crowd = to_xywh(split.column("boxes")), split.column("crowd")
     images: list[dict[str, Any]] = [
         {"id": rank, "height": record.size[0], "width": record.size[1]}
         for rank, record in zip(ranks.tolist(), split.records, strict=True)

@@ -1,16 +1,9 @@
-"""IoU on the host."""
+"""Each detection's nearest object."""
 
 import numpy as np
 from jaxtyping import Float, Int
 
-Boxes = Float[np.ndarray, "*n 4"]
-
-
-def iou(a: Boxes, b: Boxes) -> Float[np.ndarray, "*n"]:
-    """Of xyxy boxes, which broadcast."""
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    shared = sides[..., 0].clip(min=0) * sides[..., 1].clip(min=0)
-    return shared / (_area(a) + _area(b) - shared).clip(min=np.finfo(np.float32).tiny)
+from jaxdet.data.boxes import Boxes, iou
 
 
 def nearest(
@@ -32,7 +25,3 @@ def nearest(
         places[waiting] += 1
         waiting = waiting[places[waiting] < ends[waiting]]
     return found, best
-
-
-def _area(boxes: Boxes) -> Float[np.ndarray, "*n"]:
-    return (boxes[..., 2] - boxes[..., 0]).clip(min=0) * (boxes[..., 3] - boxes[..., 1]).clip(min=0)

@@ -10,6 +10,7 @@ from jaxtyping import Bool, Float, Int
 from PIL import Image
 
 from jaxdet.data import Category
+from jaxdet.data.boxes import to_xywh
 from jaxdet.data.drawing import contact_sheet, draw
 from jaxdet.data.images import ImageLike, read_image
 from jaxdet.data.masks import Rle, encoded, pasted
@@ -95,7 +96,7 @@ class Prediction:
                 **({"segmentation": mask} if mask else {}),
             }
             for box, score, label, mask in zip(
-                xywh(self.boxes).tolist(),
+                to_xywh(self.boxes).tolist(),
                 self.scores.tolist(),
                 self.labels,
                 self.rles() or [{}] * len(self),
@@ -115,7 +116,3 @@ class Predictions(list[Prediction]):
             each.captioned(read_image(each.source)) for each in sound if each.source is not None
         ]
         return contact_sheet(shown)._repr_png_() if shown else None
-
-
-def xywh(boxes: Float[np.ndarray, "n 4"]) -> Float[np.ndarray, "n 4"]:
-    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])

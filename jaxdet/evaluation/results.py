@@ -7,8 +7,9 @@ import numpy as np
 from jaxtyping import Float, Int, Shaped
 
 from jaxdet.data import Category
+from jaxdet.data.boxes import to_xywh
 from jaxdet.evaluation.classes import join_classes
-from jaxdet.evaluation.prediction import Prediction, xywh
+from jaxdet.evaluation.prediction import Prediction
 
 
 class Results(NamedTuple):
@@ -28,7 +29,7 @@ class Results(NamedTuple):
         masks = (mask for each in predictions for mask in each.rles() or ())
         found = cls(
             np.repeat(np.arange(len(predictions)), [len(each) for each in predictions]),
-            xywh(np.vstack([each.boxes for each in predictions])).astype(float),
+            to_xywh(np.vstack([each.boxes for each in predictions])).astype(float),
             np.concatenate([each.scores for each in predictions]).astype(float),
             label_of[np.concatenate([each.labels for each in predictions])],
             np.fromiter(masks, object) if has_masks else None,

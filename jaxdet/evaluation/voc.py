@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxdet.data import Split
-from jaxdet.data.readers.conventions import from_xywh
+from jaxdet.data.boxes import from_xywh
 from jaxdet.evaluation.curves import Curve, class_curves
 from jaxdet.evaluation.overlaps import nearest
 from jaxdet.evaluation.results import Results

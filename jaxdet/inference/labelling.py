@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from jaxdet.data import Category, Dataset, Split
+from jaxdet.data.boxes import iou
 from jaxdet.data.images import read_image
 from jaxdet.data.record import Annotation, Listed, Objects, make_records
 from jaxdet.errors import UserError
 from jaxdet.evaluation import Prediction
-from jaxdet.evaluation.overlaps import iou
 from jaxdet.terminal import note, printable
 
 _SAME_OBJECT = 0.7  # IoU

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from jaxdet.data.boxes import iou
 from jaxdet.data.masks import regridded
 from jaxdet.evaluation import Prediction
-from jaxdet.evaluation.overlaps import iou
 
 _SAME_OBJECT = 0.5  # IoU
 _EDGE = 0.01  # of a tile's side: this near to its edge, a box may have been cut

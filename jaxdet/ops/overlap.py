@@ -1,6 +1,7 @@
 """IoU and its descendants. Each compares boxes pair by pair; `pairwise` compares all with all.
 
-Values and gradients stay finite on empty and reversed boxes.
+Values and gradients stay finite on empty and reversed boxes. Under `jit`, each is traced once for a
+shape, however many terms use it.
 """
 
 from collections.abc import Callable
@@ -26,17 +27,20 @@ def pairwise(
 
 
 @part
+@jax.jit
 def iou(a: Boxes, b: Boxes) -> Overlap:
     return _ratio(*_intersection_and_union(a, b))
 
 
 @part
+@jax.jit
 def log_iou(a: Boxes, b: Boxes) -> Overlap:
     """1 + ln IoU, so that one minus it is UnitBox's loss, which the first FCOS used."""
     return 1 + jnp.log(iou(a, b) + _LEAST_IOU)
 
 
 @part
+@jax.jit
 def giou(a: Boxes, b: Boxes) -> Overlap:
     """IoU less the share of the enclosing box that neither covers."""
     intersection, union = _intersection_and_union(a, b)
@@ -45,6 +49,7 @@ def giou(a: Boxes, b: Boxes) -> Overlap:
 
 
 @part
+@jax.jit
 def diou(a: Boxes, b: Boxes) -> Overlap:
     """IoU less the squared distance between centres, in diagonals of the enclosing box."""
     width, height = _hull(a, b)
@@ -53,6 +58,7 @@ def diou(a: Boxes, b: Boxes) -> Overlap:
 
 
 @part
+@jax.jit
 def ciou(a: Boxes, b: Boxes) -> Overlap:
     """DIoU less a penalty for differing aspect ratios."""
     mismatch = jnp.square((_slope(a) - _slope(b)) * 2 / jnp.pi)

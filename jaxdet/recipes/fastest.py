@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdet.config import part
+from jaxdet.data.boxes import areas
 from jaxdet.data.record import Record
 from jaxdet.models import LightDense
 from jaxdet.recipes.common import on_light_head
@@ -41,7 +42,7 @@ def fast() -> Experiment:
 @part
 def size_for_the_objects(experiment: Experiment, records: Sequence[Record]) -> dict[str, Any]:
     """Large enough to show the small objects, as far as the compute and the originals allow."""
-    shares = np.concatenate([_sides(record) / max(record.size) for record in records])
+    shares = np.concatenate([np.sqrt(areas(r.for_training.boxes)) / max(r.size) for r in records])
     labels = np.concatenate([record.for_training.labels for record in records])
     if not len(shares):
         return {}
@@ -82,8 +83,3 @@ def validate_if_affordable(experiment: Experiment, records: Sequence[Record]) ->
 
 def _plenty(experiment: Experiment) -> float:
     return (experiment.compute or _COMPUTE) / _COMPUTE
-
-
-def _sides(record: Record) -> np.ndarray:
-    boxes = record.for_training.boxes
-    return np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1))

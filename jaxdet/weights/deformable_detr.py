@@ -8,6 +8,7 @@ from jaxdet.backbones import ChannelMapper
 from jaxdet.errors import UserError
 from jaxdet.models import DeformableDetr, LearnedQueries, Proposals, RefiningHeads, SharedHeads
 from jaxdet.weights import detr_family
+from jaxdet.weights.checking import expecting
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules, rename
@@ -34,7 +35,7 @@ _HEAD = re.compile(r"(?:model\.decoder\.)?(class_embed|bbox_embed)\.(\d+)\.(.+)"
 def convert(files: Download) -> Pretrained:
     config, tensors = files.config, files.tensors()
     two_stage, refining = config.get("two_stage"), config.get("with_box_refine")
-    with detr_family.expecting("DeformableDetrForObjectDetection", files.source):
+    with expecting("DeformableDetrForObjectDetection", files.source):
         layers = config["decoder_layers"]
         heads = {str(index): index for index in range(layers)} if refining else {"0": layers - 1}
         heads |= {"proposals": layers} if two_stage else {}

@@ -2,6 +2,7 @@
 
 from jaxdet.models import Detr
 from jaxdet.weights import detr_family
+from jaxdet.weights.checking import expecting
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules, rename
@@ -18,7 +19,7 @@ _RULES: Rules = [
 
 def convert(files: Download) -> Pretrained:
     variables = rename(files.tensors(), _RULES, files.source)
-    with detr_family.expecting("DetrForObjectDetection", files.source):
+    with expecting("DetrForObjectDetection", files.source):
         model = Detr(
             num_classes=len(variables["params/head/classifier/bias"]) - 1,
             queries=files.config["num_queries"],

@@ -1,7 +1,6 @@
 """What transformers' checkpoints of the DETR family share, under old and new tensor names."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from jaxdet.detector import Detector
 from jaxdet.errors import UserError
 from jaxdet.layers.features import IMAGENET_MEAN, IMAGENET_STD
 from jaxdet.weights import resnet
+from jaxdet.weights.checking import check_settings
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules
@@ -53,7 +53,7 @@ def model_settings(files: Download, variables: Mapping[str, np.ndarray]) -> dict
         "decoder_ffn_dim": config.get("encoder_ffn_dim"),
         "decoder_n_points": config.get("encoder_n_points"),
     }
-    resnet.check_settings(config, supported, source)
+    check_settings(config, supported, source)
     return {
         "backbone": resnet.architecture(variables, config.get("backbone_config") or {}, source),
         "width": config["d_model"],
@@ -64,23 +64,12 @@ def model_settings(files: Download, variables: Mapping[str, np.ndarray]) -> dict
     }
 
 
-@contextmanager
-def expecting(architecture: str, source: str) -> Iterator[None]:
-    """Explains a missing setting or tensor."""
-    try:
-        yield
-    except KeyError as error:
-        raise UserError(f"{source} lacks {error}. Give a {architecture} checkpoint.") from None
-
-
 def whole_detector(
     files: Download, variables: dict[str, np.ndarray], model: Detector
 ) -> Pretrained:
     preprocessing, source = files.preprocessing, files.source
     supported = {"image_mean": list(IMAGENET_MEAN), "image_std": list(IMAGENET_STD)}
-    resnet.check_settings(
-        preprocessing, supported | {"do_normalize": True, "do_resize": True}, source
-    )
+    check_settings(preprocessing, supported | {"do_normalize": True, "do_resize": True}, source)
     own = sizing(preprocessing.get("size", _DEFAULT_SIZE), preprocessing.get("max_size"), source)
     return Pretrained(source, variables, classes(files, model), model, own)
 

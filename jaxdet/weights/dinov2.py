@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from jaxdet.weights import detr_family, resnet
+from jaxdet.weights.checking import check_settings, expecting
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules, rename
@@ -26,9 +26,9 @@ _MODULES = {
 
 def convert(files: Download) -> Pretrained:
     """The blocks form four stages, or one each if they do not divide by four."""
-    resnet.check_settings(files.config, _SUPPORTED, files.source)
+    check_settings(files.config, _SUPPORTED, files.source)
     tensors = {name.removeprefix("dinov2."): x for name, x in files.tensors().items()}
-    with detr_family.expecting("Dinov2Model", files.source):
+    with expecting("Dinov2Model", files.source):
         layers = files.config["num_hidden_layers"]
         depth = 1 if layers % _STAGES else layers // _STAGES
         blocks = {n: f"backbone/stage{n // depth + 1}_{n % depth}" for n in range(layers)}

@@ -10,7 +10,8 @@ from jaxdet.data import Sizing
 from jaxdet.errors import UserError
 from jaxdet.models import OwlVit
 from jaxdet.prompting.tokens import as_clip, read_tokenizer
-from jaxdet.weights import detr_family, dinov2, resnet
+from jaxdet.weights import dinov2
+from jaxdet.weights.checking import check_settings, expecting
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules, rename
@@ -52,9 +53,9 @@ _PREPROCESSING = {
 
 
 def convert(files: Download) -> Pretrained:
-    resnet.check_settings(files.preprocessing, _PREPROCESSING, files.source)
+    check_settings(files.preprocessing, _PREPROCESSING, files.source)
     tensors = {name.removeprefix("owlvit."): x for name, x in files.tensors().items()}
-    with detr_family.expecting("OwlViTForObjectDetection", files.source):
+    with expecting("OwlViTForObjectDetection", files.source):
         patches, positions, first = (
             tensors.pop(f"vision_model.embeddings.{name}")
             for name in ("patch_embedding.weight", "position_embedding.weight", "class_embedding")
@@ -82,7 +83,7 @@ def _tower(files: Download, name: str, width: int, usual: ClipVision | ClipText)
     """A configuration may leave out what is as in the base model."""
     config = files.config.get(f"{name}_config") or {}
     supported = {"hidden_act": "quick_gelu", "layer_norm_eps": 1e-5, "intermediate_size": 4 * width}
-    resnet.check_settings(config, supported, files.source)
+    check_settings(config, supported, files.source)
     return {
         "width": width,
         "heads": config.get("num_attention_heads", usual.heads),

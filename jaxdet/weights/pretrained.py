@@ -18,6 +18,7 @@ from jaxdet.structures import PROMPTS, Images, Variables
 from jaxdet.terminal import note
 
 _PROBE_SIDE = 64
+_UNOPTIMISED = {"xla_backend_optimization_level": 0}  # for a program that runs once
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Initialiser:
             fresh = _initialise(config.replace_at(model, values), seed)
             return {path: value for path, value in fresh.items() if path not in kept}
 
-        self._the_rest = jax.jit(the_rest)
+        self._the_rest = jax.jit(the_rest, compiler_options=_UNOPTIMISED)
 
     def __call__(self, seed: int, scalars: dict[str, float]) -> Variables:
         complete = len(self._kept) == len(self.paths)

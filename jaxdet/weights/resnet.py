@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxdet.backbones import ResNet
-from jaxdet.errors import UserError
+from jaxdet.weights.checking import check_settings
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules, rename
@@ -61,11 +61,3 @@ def architecture(
         widths.append(variables[first].shape[-1])
     bottleneck = "params/backbone/stage1_0/conv3/kernel" in variables
     return ResNet(depths=tuple(depths), widths=tuple(widths), bottleneck=bottleneck)
-
-
-def check_settings(config: Mapping[str, Any], supported: Mapping[str, Any], source: str) -> None:
-    for name, value in supported.items():
-        if config.get(name) not in (None, value):
-            raise UserError(
-                f"{source}: its {name} is {config[name]}, and only {value} is supported."
-            )

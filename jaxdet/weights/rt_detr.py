@@ -7,6 +7,7 @@ from jaxdet.data import Sizing
 from jaxdet.errors import UserError
 from jaxdet.models import ContrastiveDenoising, EncoderQueries, rt_detr
 from jaxdet.weights import detr_family, resnet
+from jaxdet.weights.checking import check_settings, expecting
 from jaxdet.weights.hub import Download
 from jaxdet.weights.pretrained import Pretrained
 from jaxdet.weights.renaming import Rules, rename
@@ -62,13 +63,11 @@ _SUPPORTED = {
 
 def convert(files: Download) -> Pretrained:
     config, source = files.config, files.source
-    with detr_family.expecting("RTDetrForObjectDetection", source):
+    with expecting("RTDetrForObjectDetection", source):
         stages = len(config["encoder_in_channels"])
         same = {"encoder_hidden_dim": config["d_model"], "encode_proj_layers": [stages - 1]}
-        resnet.check_settings(config, _SUPPORTED | same, source)
-        if config.get(
-            "eval_size"
-        ):  # which makes transformers drop the positions, but not in training
+        check_settings(config, _SUPPORTED | same, source)
+        if config.get("eval_size"):  # transformers then drops the positions, but not in training
             raise UserError(f"{source}: its eval_size is set, and only null is supported.")
         tensors = {_as_in_detr(name): tensor for name, tensor in files.tensors().items()}
         labels = tensors.pop("model.denoising_class_embed.weight", None)
@@ -109,9 +108,7 @@ def _as_in_detr(name: str) -> str:
 
 
 def _sizing(files: Download) -> Sizing:
-    resnet.check_settings(
-        files.preprocessing, {"do_normalize": False, "do_resize": True}, files.source
-    )
+    check_settings(files.preprocessing, {"do_normalize": False, "do_resize": True}, files.source)
     match files.preprocessing.get("size", {"height": 640, "width": 640}):
         case {"height": int(height), "width": int(width)} if height == width:
             return Sizing(height, stretch=True)

@@ -9,9 +9,10 @@ from operator import attrgetter
 import numpy as np
 from msgspec.structs import astuple
 
+from jaxdet.data.boxes import from_xywh
 from jaxdet.data.dataset import Category, Dataset, Federation, Split
 from jaxdet.data.readers.coco_file import Document, Segmentations, parse
-from jaxdet.data.readers.conventions import around_rotated, from_xywh
+from jaxdet.data.readers.conventions import around_rotated
 from jaxdet.data.readers.files import as_id, blaming, numbers
 from jaxdet.data.readers.folder import Folder
 from jaxdet.data.record import Listed, Objects, Record, as_proposals, make_records

@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float, Int
 
+from jaxdet.data.boxes import Boxes, from_cxcywh, from_xywh
 from jaxdet.errors import UserError
-
-Boxes = Float[np.ndarray, "*n 4"]
 
 VOC_ORIGIN = np.array([1, 1, 0, 0])  # VOC counts pixels from 1, and includes the last
 _TELLING_SHARE = 0.1
@@ -18,15 +17,6 @@ _OVERHANG = 1.02
 
 class AmbiguousLayoutError(UserError):
     """Four numbers fit both xyxy and xywh, or neither."""
-
-
-def from_xywh(boxes: Boxes) -> Boxes:
-    return np.concatenate([boxes[..., :2], boxes[..., :2] + boxes[..., 2:]], axis=-1)
-
-
-def from_cxcywh(boxes: Boxes) -> Boxes:
-    half = boxes[..., 2:] / 2
-    return np.concatenate([boxes[..., :2] - half, boxes[..., :2] + half], axis=-1)
 
 
 def extent(points: Sequence[float]) -> tuple[float, ...]:

@@ -7,8 +7,9 @@ from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
+from jaxdet.data.boxes import from_cxcywh, from_xywh
 from jaxdet.data.dataset import Dataset, split_name
-from jaxdet.data.readers.conventions import around_rotated, extent, from_cxcywh, from_xywh
+from jaxdet.data.readers.conventions import around_rotated, extent
 from jaxdet.data.readers.files import blaming, numbers, read_bytes, read_xml
 from jaxdet.data.readers.folder import Folder
 from jaxdet.data.readers.pages import Named, Page, assemble

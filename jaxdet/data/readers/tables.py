@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxdet.data.boxes import from_cxcywh
 from jaxdet.data.dataset import Dataset, split_name
 from jaxdet.data.readers import conventions
 from jaxdet.data.readers.choosing import choose
@@ -131,10 +132,10 @@ def _boxes(folder: Folder, table: Table, values: np.ndarray, pages: list[Page]) 
                 folder.size_of(page.image, is_needed=True)
         values = values * sizes[:, [1, 0, 1, 0]]
     if columns.layout == "cxcywh":
-        return conventions.from_cxcywh(values)
+        return from_cxcywh(values)
     boxes = conventions.from_either(values, sizes, columns.layout or folder.layout, table.path)
     if columns.layout == "xywh" and columns.names[columns.box[0]] == "x" and not folder.layout:
-        centred = conventions.from_cxcywh(values)
+        centred = from_cxcywh(values)
         misfits, if_centred = (conventions.share_misfitting(b, sizes) for b in (boxes, centred))
         if misfits > _STRAY_SHARE and not if_centred:
             raise UserError(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxdet.data.boxes import from_xywh
 from jaxdet.data.dataset import Category, Dataset, Split, split_name
 from jaxdet.data.images import upright_size
 from jaxdet.data.readers import conventions
@@ -128,7 +129,7 @@ def _objects(columns: dict[str, np.ndarray], keys: _Keys, features: dict[str, An
     boxes = columns["boxes"].astype(float).reshape(-1, 4)
     extent = columns["size"].reshape(-1, 2)[image][:, [1, 0, 1, 0]]
     boxes = boxes[:, [1, 0, 3, 2]] if keys.box_format.endswith("YXYX") else boxes
-    boxes = conventions.from_xywh(boxes) if keys.box_format.endswith("XYWH") else boxes
+    boxes = from_xywh(boxes) if keys.box_format.endswith("XYWH") else boxes
     boxes = boxes * extent if keys.box_format.startswith("REL") else boxes
     if _is_voc(keys, features):  # its builder keeps VOC's origin
         boxes = boxes - conventions.VOC_ORIGIN

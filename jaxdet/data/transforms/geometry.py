@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxdet.config import part, require
+from jaxdet.data.boxes import iou
 from jaxdet.data.sizing import Size, Sizing
 from jaxdet.data.transforms.pipeline import BuiltIn, Context, Rng, require_shares
-from jaxdet.data.transforms.scene import Scene, areas, shared_areas
+from jaxdet.data.transforms.scene import Scene
 
 _IOU_CROP_TRIALS = 50
 
@@ -152,11 +153,9 @@ class IouCrop(BuiltIn):
         windows = np.concatenate([corner, corner + sides], axis=-1)
         centres = (boxes[:, :2] + boxes[:, 2:]) / 2
         inside = ((corner < centres) & (centres < corner + sides)).all(axis=-1)
-        shared = shared_areas(windows, boxes)
-        iou = shared / (areas(windows) + areas(boxes) - shared)
         compact = sides.max(axis=-1) <= 2 * sides.min(axis=-1)
         least = self.overlaps[rng.integers(len(self.overlaps))]
-        fits = (inside & compact & (iou >= least)).any(axis=1)
+        fits = (inside & compact & (iou(windows, boxes) >= least)).any(axis=1)
         if not fits.any():
             return scene
         window = windows[fits.argmax(), 0].astype(int).tolist()

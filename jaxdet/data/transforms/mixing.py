@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 
 from jaxdet.config import part, require, require_positive
+from jaxdet.data.boxes import areas, shared_areas
 from jaxdet.data.transforms.pipeline import BuiltIn, Context, Rng, require_shares
-from jaxdet.data.transforms.scene import Scene, areas, shared_areas
+from jaxdet.data.transforms.scene import Scene
 
 _MIXUP_BETA = 32.0
 

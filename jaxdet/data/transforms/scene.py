@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
+from jaxdet.data.boxes import areas
 from jaxdet.data.images import Pixels
 from jaxdet.data.masks import Placed
 from jaxdet.data.sizing import Size
@@ -107,9 +108,7 @@ class Scene(NamedTuple):
             masks = reduce(Placed.covered, opaque, masks)
             masks = Placed(*map(np.concatenate, zip(masks, other.masks, strict=True)))
         if proposals is not None and other.proposals is not None:
-            ranks = np.r_[
-                : len(proposals), : len(other.proposals)
-            ]  # so the best of both stay first
+            ranks = np.r_[: len(proposals), : len(other.proposals)]  # the best of both stay first
             proposals = np.vstack([proposals, other.proposals])[ranks.argsort(kind="stable")]
         return Scene(self.size, self.layers + other.layers, boxes, labels, masks, proposals)
 
@@ -127,15 +126,3 @@ class Scene(NamedTuple):
         masks = self.masks and self.masks._replace(frames=self.masks.frames * scale + shift)
         proposals = None if self.proposals is None else self.proposals[:, order] * scale + shift
         return Scene(size, layers, boxes, self.labels, masks, proposals)
-
-
-def areas(boxes: Float[np.ndarray, "*n 4"]) -> Float[np.ndarray, " *n"]:
-    sides = np.maximum(boxes[..., 2:] - boxes[..., :2], 0)
-    return sides[..., 0] * sides[..., 1]
-
-
-def shared_areas(
-    a: Float[np.ndarray, "*n 4"], b: Float[np.ndarray, "*n 4"]
-) -> Float[np.ndarray, " *n"]:
-    corners = np.maximum(a[..., :2], b[..., :2]), np.minimum(a[..., 2:], b[..., 2:])
-    return areas(np.concatenate(corners, axis=-1))
