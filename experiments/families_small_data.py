@@ -1,23 +1,24 @@
-"""How much sooner do Deformable DETR and FCOS converge than DETR, on a few hundred real images?
+"""How soon do six families converge on a few hundred real images? Give --data PATH.
 
-All three start from the same ImageNet ResNet-18, and see the same batches. Give --data PATH.
+All read the same frozen ImageNet ResNet-18, with one optimiser, on the same batches. As in the
+papers, DETR has a longer schedule.
 """
 
 from jaxdet import models, recipes
 from jaxdet.studies import over_seeds
 
-experiment = recipes.deformable_detr().override(image_size=224, steps=500, evaluations=10)
-deformable = experiment.model
+experiment = recipes.dino().override(image_size=224, steps=500, evaluations=5, compute=5)
 alike = ("backbone", "width", "heads", "hidden", "encoder_layers", "decoder_layers", "dropout")
-families = [
-    ("DETR", models.Detr(**{name: getattr(deformable, name) for name in alike}), 1e-3),
-    ("Deformable DETR", deformable, 2e-3),
-    ("FCOS", recipes.fcos().model, 2e-3),
-]
+detr = models.Detr(**{name: getattr(experiment.model, name) for name in alike})
+retinanet = recipes.retinanet().model
 sweep = over_seeds(
     [
-        {"name": name, "model": model, "optimizer.learning_rate": rate}
-        for name, model, rate in families
+        {"name": "DETR", "model": detr, "steps": 1500},
+        {"name": "Deformable DETR", "model": recipes.deformable_detr().model},
+        {"name": "DINO"},
+        {"name": "FCOS", "model": recipes.fcos().model.clone(width=retinanet.width)},
+        {"name": "RetinaNet", "model": retinanet},
+        {"name": "Faster R-CNN", "model": recipes.faster_rcnn().model},
     ],
     seeds=3,
 )

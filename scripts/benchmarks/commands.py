@@ -2,6 +2,7 @@
 
 Cold is with no compiled programs on disk. The Python column is a call's second time in one process.
 The large input is ten times the usual one. Images are made up, and models are the tiny ones.
+`sweep` and `compare` have a part of their own.
 """
 
 import shutil
@@ -14,7 +15,7 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.common import CLASSES, print_header, print_row, random_boxes
-from benchmarks.processes import command, python
+from benchmarks.processes import Finished, command, python
 from benchmarks.scoring import write_files
 from jaxdet import recipes
 from jaxdet.data import Sequences, write_coco
@@ -118,23 +119,23 @@ def time_job(job: Job, family: str, folder: Path, **names: str) -> None:
     cache, out = Path(tempfile.mkdtemp(dir=folder)), folder / "out"
 
     def filled(text: str, data: str) -> str:
-        shutil.rmtree(out, ignore_errors=True)
-        out.unlink(missing_ok=True)
         return text.format(data=str(folder / data), out=str(out), **names)
 
+    def as_command(data: str) -> Finished:
+        out.unlink() if out.is_file() else shutil.rmtree(out, ignore_errors=True)
+        return command(*(filled(word, data) for word in job.words.split()), cache=cache)
+
+    cold, warm = as_command("usual"), as_command("usual")
     again = job.call and python(filled(TWICE.replace("{call}", job.call), "usual"), cache=cache)
-    cold, warm, large = (
-        command(*(filled(word, data) for word in job.words.split()), cache=own)
-        for data, own in (("usual", None), ("usual", cache), ("large", cache))
-    )
-    seconds = (f"{each.seconds:.2f}" for each in (cold, warm, large))
+    large = as_command("large")
+    seconds = (f"{each.seconds:.1f}" for each in (cold, warm, large))
     in_python = f"{float(again.output.split()[-1]):.2f}" if again else ""
-    print_row(
-        job.name, family, *seconds, in_python, f"{warm.megabytes:.0f}", f"{large.megabytes:.0f}"
-    )
+    memory = (f"{each.megabytes:.0f}" for each in (warm, large))
+    print_row(job.name, family, *seconds, in_python, *memory)
 
 
 def run(rng: np.random.Generator, chosen: Callable[[str], bool]) -> None:
+    """`chosen` sees a command and its family, as in "predict dino"."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_inputs(folder / "usual", 1, rng)
@@ -142,20 +143,15 @@ def run(rng: np.random.Generator, chosen: Callable[[str], bool]) -> None:
         (folder / "owl.py").write_text(SMALL_OWL)
         tiny = {name.removesuffix("-tiny"): name for name in recipes.RECIPES if "-tiny" in name}
         families = {"quickstart": "quickstart", **tiny, "owl-vit": str(folder / "owl.py")}
-        print_header(
-            "Command",
-            "Family",
-            "Cold, s",
-            "Warm, s",
-            "Large, s",
-            "Python again, s",
-            "MB",
-            "Large, MB",
-        )
-        for job in WITHOUT_A_MODEL if chosen("none") else ():
-            time_job(job, "", folder)
-        for family in filter(chosen, families):
-            time_job(TRAIN, family, folder, recipe=families[family])
-            trained = (folder / "out").rename(folder / family)
-            for job in WITH_A_RUN:
+        times = "Cold, s", "Warm, s", "Large, s", "Python again, s"
+        print_header("Command", "Family", *times, "MB", "Large, MB")
+        for job in WITHOUT_A_MODEL:
+            if chosen(f"{job.name} none"):
+                time_job(job, "", folder)
+        for family, recipe in families.items():
+            jobs = [job for job in WITH_A_RUN if chosen(f"{job.name} {family}")]
+            if jobs or chosen(f"train {family}"):
+                time_job(TRAIN, family, folder, recipe=recipe)
+                trained = (folder / "out").rename(folder / family)
+            for job in jobs:
                 time_job(job, family, folder, run=str(trained))
