@@ -40,6 +40,17 @@ def test_the_published_detr_scores_as_in_transformers(real_data):
     assert scores["AP"] == pytest.approx(0.4677, abs=0.003)
 
 
+def test_owl_vit_scores_as_in_transformers(real_data):
+    assert evaluate("google/owlvit-base-patch32", real_data / "coco_val2017_74")["AP"] >= 0.3411
+
+
+def test_owl_vit_gains_twenty_ap_on_blood_cells(real_data, tmp_path):
+    data = real_data / "bccd_voc/BCCD"
+    command("train", "owl-vit", "--data", data, "--out", tmp_path, "minutes=10")
+    before, after = (evaluate(m, data)["AP"] for m in ("google/owlvit-base-patch32", tmp_path))
+    assert after >= before + 0.2
+
+
 def test_detr_fine_tunes_alike_on_one_and_two_devices(real_data, tmp_path, monkeypatch):
     losses = []
     for count in "12":

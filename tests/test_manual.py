@@ -125,6 +125,8 @@ def workplace(tmp_path, monkeypatch, trained_run):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p) and p not in OF_WHOLE_STUDIES])
 def test_the_examples_run(page, workplace, jaxdet_command, monkeypatch):
     for language, block in blocks(page):
+        if language == "text":
+            Path("words.txt").write_text(block)
         if language == "python":
             exec(block, workplace)
             for name in ("study.py", "my_experiment.py"):
