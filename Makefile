@@ -22,7 +22,7 @@ test-long: $(VENV)/.test
 	$(BIN)/pytest -m long
 
 docs: $(VENV)/.docs
-	$(BIN)/mkdocs build
+	$(BIN)/zensical build --strict
 
 benchmark: $(VENV)/.peers
 	$(BIN)/python scripts/benchmark.py

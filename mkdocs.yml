@@ -8,12 +8,12 @@ validation:
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [navigation.sections, toc.integrate]
 markdown_extensions:
   - pymdownx.superfences
   - toc: {permalink: true}
 nav:
-  - index.md
+  - Start: index.md
   - Your data: [data.md, augmentation.md, fast.md, open-vocabulary.md]
   - Research: [experiments.md, runs.md, sweeps.md, comparing.md, extending.md, scaling.md]
   - Models: [families.md, models.md, convolutional.md, masks.md, losses.md]
