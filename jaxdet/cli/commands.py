@@ -15,12 +15,28 @@ from jaxdet.errors import UserError
 from jaxdet.terminal import note
 
 app = typer.Typer(
-    help="Object-detection research on JAX and Flax.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print(f"jaxdet {version('jaxdet')}, on JAX {version('jax')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Object-detection research on JAX and Flax."""
 
 
 @app.command()
@@ -84,7 +100,7 @@ def compare(
         list[float] | None, Option(metavar="AP", help="Time the groups to this AP, in points.")
     ] = None,
 ) -> None:
-    """Compare runs over their seeds, and write tables, figures and a page."""
+    """Compare runs over their seeds, in tables and figures."""
     out = out or Path(*folders if len(folders) == 1 else (), "report")
     printing.print_report(jaxdet.compare(folders, out, baseline=baseline, reach=reach or ()), out)
 

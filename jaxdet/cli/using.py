@@ -112,7 +112,7 @@ def label(
     experiment: ExperimentFile = None,
     changes: Changes = None,
 ) -> None:
-    """Make a COCO dataset of a model's detections, marked as model-labelled."""
+    """Make a COCO dataset of detections. It is marked as model-labelled."""
     tiling, asked = _tiling(tile, overlap), _asked(prompt, prompts, example, template)
     source = _source(model, experiment, changes, asked)
     dataset = jaxdet.label(source, images, out, threshold=threshold, tiling=tiling)
@@ -158,7 +158,7 @@ def analyze(
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a page on what a model gets wrong, and which threshold to use."""
+    """Write a page on a model's errors and its best threshold."""
     asked = _asked(prompt, prompts, example, template)
     findings = jaxdet.analyze(
         _source(source, experiment, changes, asked),
@@ -224,7 +224,7 @@ def export(
     changes: Changes = None,
     as_json: AsJson = False,
 ) -> None:
-    """Write a bundle that runs without jaxdet, and check it against the model."""
+    """Write a bundle that runs without jaxdet. It is checked against the model."""
     asked = _asked(prompt, prompts, example, template)
     source = _source(model, experiment, changes, asked)
     done = jaxdet.export(source, out, format, data=data, split=split, int8=int8, square=square)

@@ -91,6 +91,10 @@ class Split:
         places = np.linspace(0, len(self.records), min(count, len(self.records)), endpoint=False)
         return replace(self, records=[self.records[int(place)] for place in places])
 
+    def without(self, other: "Split") -> "Split":
+        taken = {record.source for record in other.records}
+        return replace(self, records=[r for r in self.records if r.source not in taken])
+
     def summary(self) -> str:
         counts = self.counts()
         faults = {"crowd": "crowd regions", "dropped": "empty boxes dropped", "clipped": "clipped"}
@@ -152,9 +156,15 @@ class Dataset(Opaque):
         return replace(self, splits={name: supplied(own) for name, own in self.splits.items()})
 
     def for_training(self) -> "Dataset":
-        """Makes sure of `train` and `val`. A missing `val` is held out, never taken from `test`."""
+        """Makes sure of `train` and `val`. A missing `val` is held out, never taken from `test`.
+
+        Training leaves out the images of `val`, unless it has no others, as in overfitting.
+        """
         if {"train", "val"} <= self.splits.keys():
-            return self
+            train, val = self.splits["train"], self.splits["val"]
+            rest = train.without(val)
+            is_changed = 0 < len(rest.records) < len(train.records)
+            return replace(self, splits={**self.splits, "train": rest}) if is_changed else self
         pools = [name for name in self.splits if not name.startswith("test")]
         if not pools and Path(self.source).is_file():  # the user chose this very file to train on
             pools = list(self.splits)
@@ -170,9 +180,8 @@ class Dataset(Opaque):
         else:
             count = max(1, round(_HELD_OUT_SHARE * len(whole.records)))
             held_out = replace(whole, records=sorted(whole.records, key=_lot)[:count])
-        taken = {record.source for record in held_out.records}
-        rest = replace(whole, records=[r for r in whole.records if r.source not in taken])
-        return replace(self, splits={**self.splits, "train": rest, "val": held_out})
+        splits = {"train": whole.without(held_out), "val": held_out}
+        return replace(self, splits={**self.splits, **splits})
 
     @cached_property
     def fingerprint(self) -> str:

@@ -22,9 +22,11 @@ class TrainingData:
             require(bool(split.records), f"{source}: the {name} split has no images. Add some.")
             split.verify()
             note(f"{name}: {split.summary()}")
-        train, val = ({record.source for record in own.records} for own in self._splits.values())
-        if train & val:
-            note(f"{len(train & val)} validation images are also trained on, so AP will flatter.")
+        train, val = self._splits.values()
+        if not train.without(val).records:
+            note("All training images are validation images too, so AP measures overfitting.")
+        elif "val" in dataset.splits and train is not dataset.splits.get("train", train):
+            note("Images that the train and val splits share are not trained on.")
         dataset.note_origin()
         for what, count in dataset.left_out.items():
             note(f"Left out: {count} {what}.")

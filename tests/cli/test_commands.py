@@ -3,6 +3,7 @@ import os
 import socket
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -162,6 +163,13 @@ def test_an_unreachable_hub_exits_with_2(tmp_path):
     assert done.returncode == 2
     assert "facebook/detr-resnet-50" in done.stderr and "give its folder" in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_the_version_names_jax_too(jaxdet_command):
+    assert jaxdet_command("--version")[:2] == (
+        0,
+        f"jaxdet {version('jaxdet')}, on JAX {version('jax')}\n",
+    )
 
 
 def test_recipes_and_data(coco_folder, jaxdet_command):

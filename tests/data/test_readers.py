@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -296,3 +297,15 @@ def test_validation_is_held_out_of_training_and_never_taken_from_test(tmp_path):
 def test_bad_input_is_named(make, message, tmp_path):
     with pytest.raises(UserError, match=message):
         objects_of(make(tmp_path))
+
+
+@pytest.mark.parametrize(("val", "trained"), [(slice(3, 6), 3), (slice(2), 3), (slice(5), 5)])
+def test_validation_images_are_trained_on_only_if_there_are_no_others(val, trained):
+    whole = open_dataset("shapes").split()
+    splits = {
+        "train": replace(whole, records=whole.records[:5]),
+        "val": replace(whole, records=whole.records[val]),
+    }
+    chosen = replace(open_dataset("shapes"), splits=splits).for_training().splits
+    assert chosen["val"] is splits["val"] and len(chosen["train"].records) == trained
+    assert trained == 5 or not {*chosen["train"].records} & {*chosen["val"].records}
