@@ -72,7 +72,9 @@ def test_links_and_named_files_exist():
 
 
 def test_the_reference_has_every_option_and_public_name():
-    rows = dict(re.findall(r"(?m)^\| `?(\w+)[ `].*?\|(.*)", PAGES["reference"]))
+    rows = dict(
+        re.findall(r"(?m)^\| `?(\w+)[ `].*?\|(.*)", PAGES["reference"].split("## Python")[0])
+    )
     for name, command in COMMANDS.items():
         groups = re.findall("loading|scoring|tiles|prompts", rows[name])
         listed = re.findall(r"--[\w-]+", rows[name] + "".join(rows[g.title()] for g in groups))
@@ -131,9 +133,8 @@ def test_the_examples_run(page, workplace, jaxdet_command, monkeypatch):
             exec(block, workplace)
             for name in ("study.py", "my_experiment.py"):
                 Path(name).write_text(block)
-        for words in commands(block.replace("export MODEL", "export runs/demo")) * (
-            language == "sh"
-        ):
+        runnable = block.replace("export MODEL", "export runs/demo")
+        for words in commands(runnable) if language == "sh" else ():
             status, _, errors = jaxdet_command(*words)
             assert status == 0 or (words[0] == "label" and "Nothing scores" in errors), errors
             if status:  # the test's images hold nothing of that name

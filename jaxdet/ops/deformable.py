@@ -55,7 +55,7 @@ def deformable_attention(
     cells = [column + row * width + first for row, _ in down for column, _ in across]
     shares = [weights * vertical * horizontal for _, vertical in down for _, horizontal in across]
     sums = weighted_sums(jnp.asarray(value, jnp.float32), cells, shares)
-    return sums.reshape(batch, queries, -1).astype(value.dtype)
+    return sums.reshape(batch, queries, -1).astype(jnp.result_type(value))
 
 
 def _floors(places: tuple[PerSample, ...]) -> list[PerSample]:
