@@ -97,6 +97,12 @@ def rt_detr(images: Images, targets: Targets) -> Pair:
     for name, scale in theirs.model.backbone.named_buffers():
         if name.endswith("layer.2.normalization.weight"):
             scale.fill_(0.2)
+    for module in theirs.modules():
+        # As transformers starts these, the features vanish, and all cells tie for the queries.
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.reset_parameters()
+        elif isinstance(module, torch.nn.Conv2d):
+            torch.nn.init.kaiming_normal_(module.weight, nonlinearity="linear")
     return transformers_pair(theirs, images, targets, images.pixels.astype(np.float32) / 255)
 
 
