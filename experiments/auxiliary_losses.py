@@ -2,7 +2,6 @@
 
 from jaxdet import recipes
 from jaxdet.studies import grid
-from jaxdet.training import AdamW
 
-experiment = recipes.quickstart().override(optimizer=AdamW(2e-3), steps=600, evaluations=6)
+experiment = recipes.quickstart().override(steps=400, evaluations=4)
 sweep = grid({"model.criterion.auxiliary": [True, False]}, seed=range(3))

@@ -2,9 +2,8 @@
 
 from jaxdet import recipes
 from jaxdet.studies import over_seeds
-from jaxdet.training import AdamW
 
-experiment = recipes.quickstart().override(optimizer=AdamW(2e-3), steps=600, evaluations=6)
+experiment = recipes.quickstart().override(steps=400, evaluations=4)
 weight = "model.criterion.costs.{}.weight".format
 sweep = over_seeds(
     [

@@ -2,8 +2,7 @@
 
 from jaxdet import matching, recipes
 from jaxdet.studies import grid
-from jaxdet.training import AdamW
 
-experiment = recipes.detr_tiny().override(optimizer=AdamW(5e-4), steps=2000, evaluations=20)
+experiment = recipes.detr_tiny().override(steps=2000, evaluations=10)
 matchers = [matching.hungarian, matching.auction, matching.greedy]
 sweep = grid({"model.criterion.matcher": matchers}, seed=range(3))

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxdet import portable
+from jaxdet import portable, precision
 from jaxdet.layers import winograd
 
 Maps = Float[Array, "batch height width channels"]
@@ -25,7 +25,7 @@ def convolve(maps: list[Maps], kernel: Kernel, stride: int) -> list[Maps]:
     if len(kernel) == 1:
         if stride > 1:  # XLA's GPU compiler can abort when it fuses this slice into the product
             maps = lax.optimization_barrier([x[:, ::stride, ::stride] for x in maps])
-        return [_at_each_cell(x, kernel[0, 0]) for x in maps]
+        return [_at_each_cell(x, kernel[0, 0], precision.product) for x in maps]
     return _convolve(maps, kernel, stride)
 
 
@@ -112,8 +112,10 @@ def _in_float32(method: Callable[..., Any], maps: list[Maps], *more: Any) -> Any
     return jax.tree.map(lambda x: x.astype(maps[0].dtype), method(*wide))
 
 
-def _at_each_cell(x: Maps, matrix: Float[Array, "inputs outputs"]) -> Maps:
-    return (lax.collapse(x, 0, 3) @ matrix).reshape(*x.shape[:-1], -1)
+def _at_each_cell(
+    x: Maps, matrix: Float[Array, "inputs outputs"], product: Callable[..., Array] = jnp.matmul
+) -> Maps:
+    return product(lax.collapse(x, 0, 3), matrix).reshape(*x.shape[:-1], -1).astype(x.dtype)
 
 
 def _shifted(x: Maps, size: int, stride: int) -> list[Maps]:

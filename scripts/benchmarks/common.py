@@ -61,6 +61,10 @@ def torch_device() -> str:
     return "cuda" if jax.default_backend() == "gpu" else "cpu"
 
 
+def has_bfloat16_units() -> bool:
+    return torch_device() == "cuda" or "bf16" in cpu_info()
+
+
 def tensor(array: Any) -> Any:
     import torch
 

@@ -14,7 +14,7 @@ import torch
 from benchmarks.common import (
     CLASSES,
     RATIOS,
-    cpu_info,
+    has_bfloat16_units,
     median_seconds,
     print_header,
     print_row,
@@ -56,20 +56,20 @@ def time_family(name: str, rng: np.random.Generator) -> None:
         return detect
 
     calls = {"ours float32": ours("float32"), "float32": partial(peer, pair.theirs, images, False)}
-    if "bf16" in cpu_info() or torch_device() == "cuda":
+    if has_bfloat16_units():
         calls["bfloat16"] = partial(peer, pair.theirs, images, True)
-    if torch_device() == "cuda":
         calls["ours bfloat16"] = ours("bfloat16")
     first = {side: call() for side, call in calls.items()}
     theirs = first["float32"]["scores"]
     np.testing.assert_allclose(first["ours float32"][0][: len(theirs[:1])], theirs[:1], rtol=1e-2)
     times = median_seconds(calls, rounds=3, repeats=2)
-    own = min(times.pop(side) for side in list(times) if side.startswith("ours"))
-    print_row(name, "{1} x {0}".format(*size), len(theirs), f"{1e3 * own:.0f}", *ratios(times, own))
+    for side in filter(lambda side: side.startswith("ours"), times):
+        cells = "{1} x {0}".format(*size), len(theirs), side.removeprefix("ours ")
+        print_row(name, *cells, f"{1e3 * times[side]:.0f}", *ratios(times, times[side]))
 
 
 def run(rng: np.random.Generator, chosen: Callable[[str], bool]) -> None:
     configure_peers()
-    print_header("Batch 1", "Image", "Detections", "jaxdet, ms", *RATIOS)
+    print_header("Batch 1", "Image", "Detections", "jaxdet's precision", "jaxdet, ms", *RATIOS)
     for name in filter(chosen, FAMILIES):
         time_family(name, rng)

@@ -16,7 +16,13 @@ import transformers
 from PIL import Image
 
 import jaxdet
-from benchmarks.common import cpu_info, median_seconds, print_header, print_row, torch_device
+from benchmarks.common import (
+    has_bfloat16_units,
+    median_seconds,
+    print_header,
+    print_row,
+    torch_device,
+)
 from jaxdet.cli.printing import print_profiles
 from jaxdet.data import open_dataset
 
@@ -54,7 +60,7 @@ def run(rng: np.random.Generator) -> None:
     records = [r for r in open_dataset(data).split().records if r.size == (480, 640)]
     files = [records[index].source for index in rng.permutation(len(records))[:IMAGES]]
     sides = {"transformers": peer(half=False)}
-    if "bf16" in cpu_info() or torch_device() == "cuda":
+    if has_bfloat16_units():
         sides["transformers, bfloat16"] = peer(half=True)
         sides["predict, bfloat16"] = ours(MODEL, precision="bfloat16")
     sides["predict"] = ours(MODEL)

@@ -19,7 +19,7 @@ from PIL import Image
 
 import jaxdet
 from benchmarks.common import (
-    cpu_info,
+    has_bfloat16_units,
     median_seconds,
     print_header,
     print_row,
@@ -120,7 +120,7 @@ def ours(source: str, files: list[Path], products: str) -> dict[str, Callable[[]
 
 def run(rng: np.random.Generator) -> None:
     configure_peers()
-    has_halves = "bf16" in cpu_info() or torch_device() == "cuda"
+    has_halves = has_bfloat16_units()
     with tempfile.TemporaryDirectory() as scratch:
         source = published(Path(scratch))
         files, theirs, own = (

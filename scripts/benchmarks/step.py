@@ -23,7 +23,7 @@ from benchmarks.common import (
     CLASSES,
     RATIOS,
     SLOTS,
-    cpu_info,
+    has_bfloat16_units,
     median_seconds,
     print_header,
     print_row,
@@ -161,7 +161,7 @@ def their_steps(pair: Pair) -> dict[str, Callable[[], None]]:
         trainable[-1].sum().item()  # waits for the device
 
     calls = {"float32": partial(call, False)}
-    if torch_device() == "cuda" or "bf16" in cpu_info():
+    if has_bfloat16_units():
         calls["bfloat16"] = partial(call, True)
     return calls
 
@@ -217,9 +217,7 @@ def run(rng: np.random.Generator, chosen: Callable[[str], bool]) -> None:
     configure_peers()
     columns = "jaxdet's first, s", "jaxdet, ms", *RATIOS
     print_header("Training step", "Batch", "jaxdet's precision", *columns)
-    precisions = dict.fromkeys(
-        [precision.FULL, precision.resolve(precision.AUTO, jax.devices()[0])]
-    )
+    precisions = [precision.FULL] + [precision.HALF] * has_bfloat16_units()
     for shape in [SMALL] if torch_device() == "cpu" else [SMALL, PAPERS]:
         usual, for_ssd = random_batch(rng, *shape), random_batch(rng, shape[0], *SSD_SIZE)
         for name, products in itertools.product(filter(chosen, MODELS), precisions):
