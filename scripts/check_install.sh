@@ -2,7 +2,7 @@
 # Installs the last commit as users do, with no constraints, and uses it away from the checkout.
 # usage: scripts/check_install.sh [PYTHON]
 set -euo pipefail
-python=${1:-python3}
+python=${1:-python$(cat "$(dirname "$0")/../.python-version")}
 url=git+file://$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
