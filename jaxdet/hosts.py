@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -20,8 +20,6 @@ from jaxdet import runtime
 from jaxdet.config import require
 from jaxdet.errors import UserError
 from jaxdet.terminal import console
-
-T = TypeVar("T")
 
 # Each launcher's variables for the number of processes, and for this one's place among them.
 _LAUNCHERS = {
@@ -52,7 +50,7 @@ class Hosts:
         rows = process_allgather(_padded(packed, max(lengths)))
         return [_restored(row.tobytes()[:n]) for row, n in zip(rows, lengths, strict=True)]
 
-    def from_leader(self, compute: Callable[[], T]) -> T:
+    def from_leader[T](self, compute: Callable[[], T]) -> T:
         """Only the leader computes. All receive its result, or raise its `UserError`."""
         if self.count == 1:
             return compute()

@@ -5,15 +5,13 @@ Everything that a mapped function takes or returns has a leading axis of this pr
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Int
 
 from jaxdet import machine
-
-T = TypeVar("T")
 
 AXIS = "devices"
 
@@ -26,11 +24,11 @@ class Devices:
     processes: int = 1
 
     @classmethod
-    def all(cls) -> "Devices":
+    def all(cls) -> Devices:
         return cls(tuple(jax.local_devices()))
 
     @classmethod
-    def sharing(cls, images: int, processes: int = 1) -> "Devices":
+    def sharing(cls, images: int, processes: int = 1) -> Devices:
         """As many devices as can take equal shares of the images."""
         own, available = images // processes, cls.all().members
         count = max(n for n in range(1, len(available) + 1) if own % n == 0)
@@ -44,7 +42,7 @@ class Devices:
         return self.members[0].platform
 
     @property
-    def alone(self) -> "Devices":
+    def alone(self) -> Devices:
         return Devices(self.members)
 
     def describe(self) -> str:
@@ -52,45 +50,45 @@ class Devices:
             return f"{len(self) * self.processes} x {self.members[0].device_kind}"
         return f"{self.processes} x " * (self.processes > 1) + f"{machine.cores()}-core CPU"
 
-    def map(self, function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callable[..., T]:
+    def map[T](self, function: Callable[..., T], donate: tuple[int, ...] = ()) -> Callable[..., T]:
         everyones = [d for p in range(self.processes) for d in jax.local_devices(p)[: len(self)]]
         devices = self.members if self.processes == 1 else everyones
         return jax.pmap(function, AXIS, devices=devices, donate_argnums=donate)
 
-    def split(self, batch: T) -> T:
+    def split[T](self, batch: T) -> T:
         return jax.tree.map(lambda rows: rows.reshape(len(self), -1, *rows.shape[1:]), batch)
 
-    def repeat(self, tree: T) -> T:
+    def repeat[T](self, tree: T) -> T:
         """The same values for each device, still on the host."""
         return jax.tree.map(lambda leaf: np.repeat(np.asarray(leaf)[None], len(self), axis=0), tree)
 
-    def send(self, shards: T) -> T:
+    def send[T](self, shards: T) -> T:
         """Starts moving each device's part to it."""
         mesh = jax.sharding.Mesh(np.array(self.members), (AXIS,))
         return jax.device_put(shards, jax.NamedSharding(mesh, jax.P(AXIS)))
 
-    def replicate(self, tree: T) -> T:
+    def replicate[T](self, tree: T) -> T:
         """The same values on each device."""
         return jax.tree.map(lambda leaf: self.send(self.repeat(leaf)), tree)
 
 
-def one_copy(replicated: T) -> T:
+def one_copy[T](replicated: T) -> T:
     """On the host, and safe from a later donation."""
     first = jax.tree.map(lambda leaf: leaf.addressable_data(0), replicated)
     return jax.tree.map(lambda leaf: np.array(leaf)[0, ...], jax.copy_to_host_async(first))
 
 
-def join(shards: T) -> T:
+def join[T](shards: T) -> T:
     """Undoes `split`, on the host."""
     return jax.tree.map(lambda leaf: np.asarray(leaf).reshape(-1, *leaf.shape[2:]), shards)
 
 
-def total(tree: T) -> T:
+def total[T](tree: T) -> T:
     """Inside a mapped function, the sum over the devices of all processes."""
     return jax.lax.psum(tree, AXIS)
 
 
-def mean(tree: T) -> T:
+def mean[T](tree: T) -> T:
     return jax.lax.pmean(tree, AXIS)
 
 

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
 
-Method = TypeVar("Method", bound=Callable[..., Any])
-
 enabled = jax.make_user_context(False)
 
 
-def recomputable(method: Method) -> Method:
+def recomputable[Method: Callable[..., Any]](method: Method) -> Method:
     """Marks a module's method. Its arguments and results may mix arrays with static values."""
 
     @wraps(method)

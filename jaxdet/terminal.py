@@ -1,12 +1,9 @@
 """Notes and progress for people. They go to stderr, which leaves stdout to results."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rich import progress
 from rich.console import Console
-
-T = TypeVar("T")
 
 # Markup is off because class and file names are users' text.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -26,7 +23,7 @@ def points(fraction: float | None) -> str:
     return "-" if fraction is None else f"{100 * fraction:.1f}"
 
 
-def tracked(items: Iterable[T], total: int, description: str) -> Iterator[T]:
+def tracked[T](items: Iterable[T], total: int, description: str) -> Iterator[T]:
     with progress_bar() as bar:
         yield from bar.track(items, total, description=description)
 

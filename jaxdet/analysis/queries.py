@@ -68,7 +68,7 @@ class QueryStudy:
         for query in sorted(fired, key=lambda query: -len(fired[query]))[:_BUSIEST]:
             boxes = 100 * np.array(fired[query])
             centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
-            dots = map(_dot, centres, 1 + np.sqrt(sides.prod(axis=1).clip(min=0)) / 12)
+            dots = map(_dot, centres, 1 + np.sqrt(sides.prod(axis=1).clip(min=0)) / 12, strict=True)
             caption = tag("figcaption", f"Query {query}: {len(boxes)} times")
             yield tag("figure", scene(None, 100, 100, *dots), caption)
 
@@ -85,7 +85,7 @@ def _glance(record: Record, glance: Glance, query: int, box: np.ndarray) -> Html
         marks = [stretched(_heat_map(places[0], shares), "png", width, height)]
     else:
         radii = max(record.size) / 70 * np.sqrt(shares).clip(min=0.2)
-        marks = list(map(_dot, places[query] * extent, radii))
+        marks = list(map(_dot, places[query] * extent, radii, strict=True))
     framed = tag("g", outline(box * np.tile(extent, 2)), class_="hit")
     return scene(record.image(), width, height, tag("g", *marks, class_="glance"), framed)
 

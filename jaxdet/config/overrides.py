@@ -6,14 +6,13 @@ import numbers
 import os
 import types
 import typing
+from annotationlib import Format, ForwardRef, get_annotations
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from jaxdet.config.tree import PARTS, child_at, is_record, replace_at
+from jaxdet.config.tree import PARTS, child_at, is_record, replace_at, signature
 from jaxdet.errors import UserError, choices
-
-T = TypeVar("T")
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 _NOT_A_FIT = object()
@@ -33,7 +32,7 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
     return overrides
 
 
-def override(root: T, overrides: Mapping[str, Any]) -> T:
+def override[T](root: T, overrides: Mapping[str, Any]) -> T:
     """A copy of `root` with new values at dotted paths. Unknown paths and wrong types fail."""
     checked: dict[str, Any] = {}
     # Shallow paths go first, so that a new part and its settings can be given in any order.
@@ -57,15 +56,13 @@ def _declared_type(node: Any, key: str, current: Any) -> Any:
         node = node.func
     owners = type(node).__mro__ if is_record(node) else (inspect.unwrap(node),)
     for owner in owners:
-        if key in inspect.get_annotations(owner):
-            declared = inspect.get_annotations(owner)[key]
-            return Any if isinstance(declared, str) else declared
+        if key in (declared := get_annotations(owner, format=Format.FORWARDREF)):
+            return declared[key]
     return Any
 
 
 def _convert(given: Any, declared: Any) -> Any:
-    is_union = typing.get_origin(declared) in (typing.Union, types.UnionType)
-    options = typing.get_args(declared) if is_union else (declared,)
+    options = typing.get_args(declared) if isinstance(declared, types.UnionType) else (declared,)
     readings = [_literal(given), str(given)] if isinstance(given, _Typed) else [given]
     for value in readings:
         for option in options:
@@ -80,14 +77,14 @@ def _convert(given: Any, declared: Any) -> Any:
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return _WORDS.get(text.lower(), str(text))
 
 
 def _fit(value: Any, declared: Any) -> Any:
     kind = typing.get_origin(declared) or declared
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if declared is Any:
+    if declared is Any or isinstance(declared, str | ForwardRef):
         return value
     if kind is int:
         return int(value) if is_number and float(value).is_integer() else _NOT_A_FIT
@@ -108,14 +105,12 @@ def _fit(value: Any, declared: Any) -> Any:
 
 def _named_part(definition: Any, declared: Any) -> Any:
     """The part that a name stands for, if it is of the declared kind."""
-    required = [
-        p for p in inspect.signature(definition).parameters.values() if p.default is p.empty
-    ]
+    required = [p for p in signature(definition).parameters.values() if p.default is p.empty]
     if required and isinstance(definition, type):
         return _NOT_A_FIT
     if typing.get_origin(declared) is Callable:
         value = definition() if isinstance(definition, type) else definition
-        returned = inspect.signature(value).return_annotation if callable(value) else None
+        returned = signature(value).return_annotation if callable(value) else None
         return value if returned == typing.get_args(declared)[-1] else _NOT_A_FIT
     value = definition if required else definition()
     return value if isinstance(value, declared) else _NOT_A_FIT

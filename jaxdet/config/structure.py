@@ -3,22 +3,20 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from jaxdet.config.tree import children, is_record, replace_at, scalars
 
-T = TypeVar("T")
-
 
 @dataclass(frozen=True)
-class Structure(Generic[T]):
+class Structure[T]:
     """Equal for configurations that differ only in `scalar` fields. `example` is one of them."""
 
     example: T = field(compare=False)
     key: Hashable
 
     @classmethod
-    def of(cls, node: T) -> "Structure[T]":
+    def of(cls, node: T) -> Structure[T]:
         return cls(node, _key(replace_at(node, dict.fromkeys(scalars(node), 0.0))))
 
 

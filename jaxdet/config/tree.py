@@ -2,13 +2,12 @@
 
 import dataclasses
 import inspect
-from collections.abc import Iterator, Mapping
+from annotationlib import Format
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from jaxdet.errors import UserError, choices
-
-T = TypeVar("T")
 
 PARTS: dict[str, Any] = {}
 _FLAX_FIELDS = ("parent", "name")
@@ -18,7 +17,12 @@ class Opaque:
     """A value that has no settings, and that a run folder records only by its `repr`."""
 
 
-def part(definition: T) -> T:
+def signature(function: Callable[..., Any]) -> inspect.Signature:
+    """A user's annotations may name what only a type checker imports."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)
+
+
+def part[T](definition: T) -> T:
     """Lets overrides and run folders refer to a class or function by its name.
 
     A user's namesake never displaces one of jaxdet's, which a stored run would then load instead.
@@ -82,7 +86,7 @@ def children(node: Any) -> dict[str, Any]:
             names_or_indices = [str(index) for index in range(len(node))]
         return dict(zip(names_or_indices, node, strict=True))
     if callable(node) and inspect.isfunction(inspect.unwrap(getattr(node, "func", node))):
-        options = inspect.signature(node).parameters.values()
+        options = signature(node).parameters.values()
         return {o.name: o.default for o in options if o.default is not o.empty}
     return {}
 
@@ -121,7 +125,7 @@ def with_children(node: Any, changes: Mapping[str, Any]) -> Any:
     return partial(node, **changes) if changes else node
 
 
-def replace_at(root: T, values: Mapping[str, Any]) -> T:
+def replace_at[T](root: T, values: Mapping[str, Any]) -> T:
     """A copy of `root` with these values at these paths. All change at once, unchecked."""
     changes: dict[str, Any] = {}
     deeper: dict[str, dict[str, Any]] = {}

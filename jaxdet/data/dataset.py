@@ -86,12 +86,12 @@ class Split:
         for record in self.records:
             record.verify()
 
-    def spread(self, count: int) -> "Split":
+    def spread(self, count: int) -> Split:
         """At most `count` images, from all over the split."""
         places = np.linspace(0, len(self.records), min(count, len(self.records)), endpoint=False)
         return replace(self, records=[self.records[int(place)] for place in places])
 
-    def without(self, other: "Split") -> "Split":
+    def without(self, other: "Split") -> Split:
         taken = {record.source for record in other.records}
         return replace(self, records=[r for r in self.records if r.source not in taken])
 
@@ -146,7 +146,7 @@ class Dataset(Opaque):
                 "AP on such labels measures agreement with that model."
             )
 
-    def with_proposals(self, propose: Callable[[Record], ArrayLike]) -> "Dataset":
+    def with_proposals(self, propose: Callable[[Record], ArrayLike]) -> Dataset:
         """For Fast R-CNN. `propose` gives an image's xyxy boxes in its own pixels, best first."""
 
         def supplied(split: Split) -> Split:
@@ -155,7 +155,7 @@ class Dataset(Opaque):
 
         return replace(self, splits={name: supplied(own) for name, own in self.splits.items()})
 
-    def for_training(self) -> "Dataset":
+    def for_training(self) -> Dataset:
         """Makes sure of `train` and `val`. A missing `val` is held out, never taken from `test`.
 
         Training leaves out the images of `val`, unless it has no others, as in overfitting.

@@ -47,9 +47,7 @@ class Loader:
     workers: int | None = None
     _spare: list[memoryview] = field(default_factory=list, init=False)
 
-    def batches(
-        self, first_step: int = 0, share: int = 0, shares: int = 1
-    ) -> Generator[Batch, None, None]:
+    def batches(self, first_step: int = 0, share: int = 0, shares: int = 1) -> Generator[Batch]:
         """Of each batch, one of `shares` equal runs of rows. No other image is read."""
         import cv2
         import grain  # slow to import, and only training needs it

@@ -105,7 +105,7 @@ class Placed(NamedTuple):
                 grid[:] = regridded(grid, frame, box, grid.shape).round()
         return grids
 
-    def covered(self, window: Box) -> "Placed":
+    def covered(self, window: Box) -> Placed:
         """Without what lies under this rectangle."""
         starts, ends = self.frames[:, :2, None], self.frames[:, 2:, None]
         centres = starts + (ends - starts) * (np.arange(GRID_SIDE) + 0.5) / GRID_SIDE

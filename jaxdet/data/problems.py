@@ -58,7 +58,7 @@ def _key(source: Source) -> Any:
 def _file_size(file: str) -> int | None:
     try:
         return os.stat(file).st_size  # noqa: PTH116
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
 
 

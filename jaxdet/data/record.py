@@ -131,7 +131,7 @@ class Objects(NamedTuple):
     masks: MaskSource | None = None
 
     @classmethod
-    def of(cls, per_image: Sequence[Sequence[Annotation]]) -> "Objects":
+    def of(cls, per_image: Sequence[Sequence[Annotation]]) -> Objects:
         found = [each for own in per_image for each in own]
         masks = [each.segmentation for each in found]
         return cls(

@@ -53,7 +53,7 @@ def _scenes(rng: np.random.RandomState, count: int) -> list[list[Annotation]]:
     labels = rng.randint(len(CLASSES), size=shape)
     kept = wanted & _hides_little(boxes)
     return [
-        list(map(Annotation, own_boxes[keep].tolist(), own_labels[keep].tolist()))
+        list(map(Annotation, own_boxes[keep].tolist(), own_labels[keep].tolist(), strict=True))
         for own_boxes, own_labels, keep in zip(boxes, labels, kept, strict=True)
     ]
 

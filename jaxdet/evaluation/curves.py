@@ -23,9 +23,7 @@ class Curve(NamedTuple):
     objects: int
 
     @classmethod
-    def of(
-        cls, scores: np.ndarray, is_hit: Bool[np.ndarray, " detections"], objects: int
-    ) -> "Curve":
+    def of(cls, scores: np.ndarray, is_hit: Bool[np.ndarray, " detections"], objects: int) -> Curve:
         order = np.argsort(-scores, kind="stable")
         return cls(scores[order], is_hit[order].cumsum(), objects)
 

@@ -57,9 +57,9 @@ class Prediction:
 
     def _each_mask(self) -> Iterator[Bool[np.ndarray, "height width"]]:
         assert self.mask_grids is not None
-        return map(partial(pasted, size=self.size), self.mask_grids, self.boxes)
+        return map(partial(pasted, size=self.size), self.mask_grids, self.boxes, strict=True)
 
-    def select(self, rows: np.ndarray) -> "Prediction":
+    def select(self, rows: np.ndarray) -> Prediction:
         boxes, scores, labels = self.boxes[rows], self.scores[rows], self.labels[rows]
         grids = None if self.mask_grids is None else self.mask_grids[rows]
         return replace(self, boxes=boxes, scores=scores, labels=labels, mask_grids=grids)

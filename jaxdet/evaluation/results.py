@@ -22,7 +22,7 @@ class Results(NamedTuple):
     masks: Shaped[np.ndarray, " detections"] | None = None  # of COCO's segmentations
 
     @classmethod
-    def of(cls, predictions: Sequence[Prediction], classes: Sequence[Category]) -> "Results":
+    def of(cls, predictions: Sequence[Prediction], classes: Sequence[Category]) -> Results:
         """From one prediction a record. Classes are joined by name, and others left out."""
         label_of = join_classes(predictions[0].classes, classes)
         has_masks = predictions[0].mask_grids is not None
@@ -36,10 +36,10 @@ class Results(NamedTuple):
         )
         return found.select(found.labels >= 0)
 
-    def select(self, rows: np.ndarray) -> "Results":
+    def select(self, rows: np.ndarray) -> Results:
         return Results(*(None if column is None else column[rows] for column in self))  # type: ignore[arg-type]
 
-    def best(self, count: int, classes: int) -> "Results":
+    def best(self, count: int, classes: int) -> Results:
         """At most `count` for each image and class, in the same order."""
         groups = self.image * classes + self.labels
         order = np.lexsort((-self.scores, groups))

@@ -64,7 +64,7 @@ def _masks(
 def _entries(path: Path) -> list[_Entry]:
     try:
         return msgspec.json.decode(read_bytes(path), type=list[_Entry], strict=False)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError):
+    except msgspec.DecodeError, RecursionError, UnicodeDecodeError:
         content = read_json(path)  # which takes NaN and byte-order marks, and names a faulty line
     if not isinstance(content, list):
         raise UserError(f"{path}: results must be a list. Export the file again in COCO's format.")
@@ -88,7 +88,7 @@ def _looked_up(path: Path, keys: list[Any], find: Callable[[Any], int]) -> Int[n
     for key in table:
         try:
             table[key] = find(key)
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             with blaming(path, f": results[{keys.index(key)}]"):
                 raise
     return np.fromiter(map(table.__getitem__, keys), int)

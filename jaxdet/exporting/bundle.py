@@ -161,7 +161,7 @@ def _warn_of_loss(before: Profile, after: Profile) -> None:
 def _refusal(source: ModelPredictor, form: str, remedy: str) -> Iterator[None]:
     try:
         yield
-    except (UserError, OSError):
+    except UserError, OSError:
         raise
     except Exception as error:  # a converter may fail in any way
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:300]

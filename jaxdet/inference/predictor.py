@@ -60,13 +60,13 @@ class Predictor(ABC):
     def cost(self, canvas: Size) -> dict[str, int]:
         """`parameters`, `weight_bytes`, and `flops` for one image."""
 
-    def watched(self, watch: Callable[[Explanation], None]) -> "Predictor":
+    def watched(self, watch: Callable[[Explanation], None]) -> Predictor:
         """The same predictor, which hands over each image's explanation, if the model has any."""
         return self
 
     def prompted(
         self, prompts: PromptsLike | None = None, templates: str | Iterable[str] = ()
-    ) -> "Predictor":
+    ) -> Predictor:
         """An open-vocabulary model that finds these: phrases, or prompts by the name of each class.
 
         Each phrase is put in all `templates`, such as "a photo of a {}", and those are averaged.

@@ -54,7 +54,7 @@ class Patches(Native):
             return product.reshape(kernel.shape)
 
         by_maps, _ = super().gradients(maps, kernel, by_output)
-        return by_maps, jnp.asarray(sum(map(by_kernel, maps, by_output)))
+        return by_maps, jnp.asarray(sum(map(by_kernel, maps, by_output, strict=True)))
 
 
 class FewOutputs(Native):

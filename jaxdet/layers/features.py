@@ -26,7 +26,7 @@ class FeatureMap(NamedTuple):
         images: Images,
         means: Sequence[float] = IMAGENET_MEAN,
         stds: Sequence[float] = IMAGENET_STD,
-    ) -> "FeatureMap":
+    ) -> FeatureMap:
         """Pixels, normalised."""
         pixels, mean, std = images.pixels, jnp.array(means), jnp.array(stds)
         if portable.plain.value:  # onnxruntime is slow to broadcast along so short an axis
@@ -49,7 +49,7 @@ class FeatureMap(NamedTuple):
             return self.values * self.valid[..., None]
         return jnp.where(self.valid[..., None], self.values, 0)
 
-    def halved(self) -> "FeatureMap":
+    def halved(self) -> FeatureMap:
         """The mean of each 2x2 cells, or of those among them that are on the image."""
 
         def sums(values: Float[Array, "batch h w c"]) -> Float[Array, "batch h/2 w/2 c"]:
@@ -60,17 +60,17 @@ class FeatureMap(NamedTuple):
         counts = sums(self.valid[..., None].astype(self.values.dtype))
         return self.with_values(sums(self.masked) / counts.clip(min=1), stride=2)
 
-    def folded(self) -> "FeatureMap":
+    def folded(self) -> FeatureMap:
         """Each 2x2 cells as one, with their channels side by side."""
         batch, height, width, channels = self.values.shape
         even = jnp.pad(self.masked, ((0, 0), (0, height % 2), (0, width % 2), (0, 0)))
         pairs = even.reshape(batch, -1, 2, (width + 1) // 2, 2 * channels).swapaxes(2, 3)
         return self.with_values(pairs.reshape(*pairs.shape[:3], -1), stride=2)
 
-    def map(self, function: Callable[[Array], Array]) -> "FeatureMap":
+    def map(self, function: Callable[[Array], Array]) -> FeatureMap:
         return self.with_values(function(self.values))
 
-    def with_values(self, values: Float[Array, "batch h w c"], stride: int = 1) -> "FeatureMap":
+    def with_values(self, values: Float[Array, "batch h w c"], stride: int = 1) -> FeatureMap:
         """The output of a layer that had this map as input."""
         sizes = lax.div(self.sizes + stride - 1, stride) if stride > 1 else self.sizes
         return FeatureMap(values, sizes, self.stride * stride)

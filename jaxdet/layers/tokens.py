@@ -34,7 +34,7 @@ class Tokens(NamedTuple):
     visible: Bool[Array, "batch tokens tokens"] | None = None
 
     @classmethod
-    def of(cls, features: FeatureMap, within: float = 1.0) -> "Tokens":
+    def of(cls, features: FeatureMap, within: float = 1.0) -> Tokens:
         """Each token refers to the centre of its own cell."""
         arrays = features.values, sine_positions(features, within), features.valid
         content, positions, valid = (join_levels([array]) for array in arrays)
@@ -43,7 +43,7 @@ class Tokens(NamedTuple):
     @classmethod
     def of_levels(
         cls, levels: Sequence[FeatureMap], level_positions: Float[Array, "levels width"]
-    ) -> "Tokens":
+    ) -> Tokens:
         shapes = tuple((x.values.shape[1], x.values.shape[2]) for x in levels)
         sizes = jnp.stack([x.sizes for x in levels], axis=1)
         pyramid = Pyramid(shapes, (sizes / jnp.array(shapes))[..., ::-1])

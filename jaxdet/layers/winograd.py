@@ -32,7 +32,7 @@ class Winograd:
     of_output: np.ndarray
 
     @classmethod
-    def at(cls, *points: float) -> "Winograd":
+    def at(cls, *points: float) -> Winograd:
         """These points, and infinity."""
 
         def values(terms: int) -> np.ndarray:
@@ -79,7 +79,7 @@ class Winograd:
             whole = tiles.reshape(step, step, batch, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
             return whole.reshape(batch, step * rows, step * columns, -1)[:, :height, :width]
 
-        return list(map(paste, jnp.split(tiles, ends[:-1], axis=1), like))
+        return list(map(paste, jnp.split(tiles, ends[:-1], axis=1), like, strict=True))
 
 
 SMALL_TILES = Winograd.at(0, 1, -1)

@@ -75,7 +75,7 @@ class DefaultBoxes(Anchors):
             squares = [_stretched(side, 1) for side in (scale, math.sqrt(scale * coarser))]
             return self.side * np.minimum([*squares, *oblongs], 1)
 
-        return list(map(level, self.scales, self.scales[1:], self.ratios))
+        return list(map(level, self.scales[:-1], self.scales[1:], self.ratios, strict=True))
 
 
 @part

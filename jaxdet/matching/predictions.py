@@ -44,23 +44,23 @@ class Predictions(NamedTuple):
         assert self.background is not None
         return jnp.concatenate([self.logits, self.background], axis=-1)
 
-    def for_classes(self, labels: Int[Array, "*batch queries"]) -> "Predictions":
+    def for_classes(self, labels: Int[Array, "*batch queries"]) -> Predictions:
         """With each query's box for one class as its `boxes`."""
         if self.class_boxes is None:
             return self
         own = jnp.minimum(labels, self.class_boxes.shape[-2] - 1)[..., None, None]
         return self._replace(boxes=jnp.take_along_axis(self.class_boxes, own, -2)[..., 0, :])
 
-    def within(self, sizes: Int[Array, "batch 2"]) -> "Predictions":
+    def within(self, sizes: Int[Array, "batch 2"]) -> Predictions:
         """One layer's boxes, clipped to their images."""
         extent, own = ops.extent(sizes), self.class_boxes
         own = None if own is None else own.clip(0, extent[:, None])
         return self._replace(boxes=self.boxes.clip(0, extent), class_boxes=own)
 
-    def layer(self, index: int | slice | None) -> "Predictions":
+    def layer(self, index: int | slice | None) -> Predictions:
         """Selects along the first axis, where layers are stacked. None adds that axis."""
         return jax.tree.map(lambda stacked: stacked[index], self)
 
-    def queries(self, span: slice) -> "Predictions":
+    def queries(self, span: slice) -> Predictions:
         """Some of the queries of stacked layers."""
         return jax.tree.map(lambda stacked: stacked[:, :, span], self)

@@ -58,7 +58,7 @@ class Locations(NamedTuple):
     valid: Bool[Array, "batch locations"]
 
     @classmethod
-    def of(cls, levels: list[FeatureMap], within_cell: float = 0.5) -> "Locations":
+    def of(cls, levels: list[FeatureMap], within_cell: float = 0.5) -> Locations:
         shapes = [x.values.shape[1:3] for x in levels]
         return cls(
             join_levels([cell_grid(x, within_cell)[None] * x.stride for x in levels]),

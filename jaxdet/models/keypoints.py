@@ -44,7 +44,7 @@ class Peaks(NamedTuple):
     features: Float[Array, "batch peaks features"]
 
     @classmethod
-    def of(cls, maps: Keypoints, count: int) -> "Peaks":
+    def of(cls, maps: Keypoints, count: int) -> Peaks:
         """The `count` best of the cells that none of their eight neighbours in a class exceeds."""
         heat, (batch, _, width, classes) = maps.heat, maps.heat.values.shape
         is_peak = (heat.values >= local_max(heat, 3).values) & heat.valid[..., None]

@@ -24,7 +24,7 @@ class Priors(NamedTuple):
     counts: tuple[int, ...]
 
     @classmethod
-    def of(cls, levels: list[FeatureMap], anchors: Anchors) -> "Priors":
+    def of(cls, levels: list[FeatureMap], anchors: Anchors) -> Priors:
         shapes, each = anchors.shapes([x.stride for x in levels]), []
         for x, own in zip(levels, shapes, strict=True):
             centres = jnp.tile(cell_grid(x, anchors.within_cell) * x.stride, 2).reshape(-1, 1, 4)

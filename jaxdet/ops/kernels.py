@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 from jax import lax
@@ -11,10 +11,8 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxdet import portable
 
-T = TypeVar("T")
 
-
-def run_batch(*arrays: Any, cpu: Callable[..., T], default: Callable[..., T]) -> T:
+def run_batch[T](*arrays: Any, cpu: Callable[..., T], default: Callable[..., T]) -> T:
     """Calls one of two equivalent functions, whose inputs and outputs all begin with a batch axis.
 
     `cpu` becomes one single-threaded native kernel; XLA's runtime would otherwise dispatch every
@@ -42,7 +40,7 @@ def run_batch(*arrays: Any, cpu: Callable[..., T], default: Callable[..., T]) ->
     return run(*arrays)
 
 
-def _as_one_kernel(function: Callable[..., T], *arrays: Any) -> T:
+def _as_one_kernel[T](function: Callable[..., T], *arrays: Any) -> T:
     arrays = lax.optimization_barrier(arrays)  # XLA can abort if it moves a constant in
     results = jax.jit(function)(*arrays)
     return set_xla_metadata(results, xla_cpu_small_call="true", inlineable="false")

@@ -29,7 +29,7 @@ class Pyramid(NamedTuple):
     strides: Int[Array, " levels"]
 
     @classmethod
-    def of(cls, levels: Sequence[tuple[Array, Array, int]]) -> "Pyramid":
+    def of(cls, levels: Sequence[tuple[Array, Array, int]]) -> Pyramid:
         """From each level's values [batch, height, width, channels], sizes and stride."""
         values, sizes, strides = zip(*levels, strict=True)
         cells = [x.reshape(len(x), -1, x.shape[-1]).astype(jnp.float32) for x in values]

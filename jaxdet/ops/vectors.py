@@ -59,7 +59,7 @@ def two_cheapest(
 
 def _minima(*vectors: Int[Array, " n"]) -> tuple[Index, ...]:
     def smaller(x: tuple[Array, ...], y: tuple[Array, ...]) -> tuple[Array, ...]:
-        return tuple(map(lax.min, x, y))
+        return tuple(map(lax.min, x, y, strict=True))
 
     return lax.reduce(vectors, (_NOWHERE,) * len(vectors), smaller, (0,))
 

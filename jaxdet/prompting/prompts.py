@@ -31,7 +31,7 @@ class Example:
         extent = np.array(image.size * 2)
         try:
             box = np.array((0, 0, *image.size) if self.box is None else self.box, float).reshape(4)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             box = np.full(4, np.nan)
         within = box.clip(0, extent)
         require(

@@ -5,9 +5,8 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 Settings = dict[str, Any]  # an experiment's fields, as `config.describe` stores them
 
 _OBVIOUS_PREFIX = re.compile(r"^(model\.criterion\.|model\.|optimizer\.)")
@@ -73,7 +72,7 @@ def canonical(stored: Any) -> str:
     return json.dumps(stored, sort_keys=True)
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     """In order of first appearance."""
     groups = defaultdict(list)
     for item in items:

@@ -50,7 +50,7 @@ def read_record(folder: Path) -> TrialRecord | None:
     try:
         if stored.pop("format") == FORMAT:
             return TrialRecord(**stored | {"status": Status(stored["status"])})
-    except (AttributeError, KeyError, TypeError, ValueError):
+    except AttributeError, KeyError, TypeError, ValueError:
         pass
     raise UserError(
         f"{file} is not in trial format {FORMAT}. If a newer jaxdet wrote it, upgrade; "

@@ -32,7 +32,7 @@ class Echoes:
     lag: int = 0
 
     @classmethod
-    def within_memory(cls, times: int, batch_size: int, canvas: Size) -> "Echoes":
+    def within_memory(cls, times: int, batch_size: int, canvas: Size) -> Echoes:
         return cls(times, max(1, _KEPT_PIXELS // (times * batch_size * math.prod(canvas))))
 
     def batch_at(self, step: int) -> int:

@@ -120,7 +120,7 @@ class Experiment:
             "Set optimizer.frozen='backbone/*', or echo=1.",
         )
 
-    def adapted(self, records: Sequence[Record]) -> "Experiment":
+    def adapted(self, records: Sequence[Record]) -> Experiment:
         """With what its rules choose for these training images, in place of the rules."""
         if not self.rules:
             return self
@@ -132,7 +132,7 @@ class Experiment:
             plan = plan.override({path: chosen[path] for path in chosen if path not in taken})
         return plan
 
-    def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Experiment":
+    def override(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> Experiment:
         """A copy with new values at dotted paths. A new length replaces the old, in any unit.
 
         Where there are `weights`, a backbone of another architecture brings its published ones.

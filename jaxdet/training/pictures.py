@@ -33,4 +33,4 @@ def save_curves(run: Run) -> None:
 def detections(records: Sequence[Record], predictions: Sequence[Prediction]) -> Image.Image:
     images = [record.image() for record in records[:_SHEET_IMAGES]]
     confident = [p.select(p.scores >= DEFAULT_THRESHOLD) for p in predictions[:_SHEET_IMAGES]]
-    return contact_sheet(list(map(Prediction.captioned, confident, images)))
+    return contact_sheet(list(map(Prediction.captioned, confident, images, strict=True)))

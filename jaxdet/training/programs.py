@@ -30,7 +30,7 @@ class Programs(NamedTuple):
         optimizer: Structure[Optimizer],
         execution: Execution,
         devices: parallel.Devices,
-    ) -> "Programs":
+    ) -> Programs:
         step = partial(train_step, model.example, optimizer.example, execution)
         validate = devices.alone.map(partial(validation_step, model.example))
         features = devices.alone.map(partial(features_of, model.example, execution.precision))

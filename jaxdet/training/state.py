@@ -32,11 +32,11 @@ class State(NamedTuple):
     optimizer: optax.OptState
 
     @classmethod
-    def create(cls, variables: Variables, optimizer: Optimizer, averaged: bool = False) -> "State":
+    def create(cls, variables: Variables, optimizer: Optimizer, averaged: bool = False) -> State:
         return cls.restore({"variables": variables}, optimizer, averaged)
 
     @classmethod
-    def restore(cls, stored: Stored, optimizer: Optimizer, averaged: bool) -> "State":
+    def restore(cls, stored: Stored, optimizer: Optimizer, averaged: bool) -> State:
         """On the host. What is not stored starts afresh."""
         others = dict(stored["variables"])
         frozen = flatten_dict(others.pop("params"), sep="/")

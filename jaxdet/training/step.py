@@ -28,7 +28,7 @@ class Execution(NamedTuple):
     generator: str = "threefry2x32"
 
     @classmethod
-    def of(cls, experiment: Experiment, devices: parallel.Devices) -> "Execution":
+    def of(cls, experiment: Experiment, devices: parallel.Devices) -> Execution:
         products = precision.resolve(experiment.precision, devices.members[0])
         execution = cls(products, experiment.accumulate, experiment.remat)
         # On a CPU, Philox is 4 times as fast. XLA cannot compile it for several devices.
@@ -47,7 +47,7 @@ class Scalars(NamedTuple):
     schedule: np.float32 = np.float32(1)
 
     @classmethod
-    def of(cls, experiment: Experiment) -> "Scalars":
+    def of(cls, experiment: Experiment) -> Scalars:
         found = config.scalars(experiment.model), config.scalars(experiment.optimizer)
         model, optimizer = jax.tree.map(np.float32, found)
         return cls(model, optimizer, np.int32(experiment.seed), np.float32(experiment.ema or 0))

@@ -53,7 +53,7 @@ class Tally:
             figures["compile_seconds"] = round(self.compile_seconds, 3)
         return figures
 
-    def emptied(self) -> "Tally":
+    def emptied(self) -> Tally:
         return Tally(skipped_in_a_row=self.skipped_in_a_row)
 
     def divergence(self, step: int) -> DivergenceError:

@@ -118,3 +118,15 @@ def test_a_users_namesake_does_not_stand_in_for_a_built_in_part():
     assert config.rebuild(config.describe(matching.greedy)) is matching.greedy
     with pytest.raises(UserError, match="custom part 'greedy'"):
         config.rebuild(config.describe(greedy))
+
+
+def test_annotations_may_name_what_only_a_type_checker_imports():
+    def matcher(cost: Tensor, by: float = 1.0, mask: Tensor | None = None):  # noqa: F821
+        return cost * by
+
+    path = "model.criterion.matcher"
+    experiment = recipes.detr().override({path: matcher})
+    changed = experiment.override(config.parse_overrides([f"{path}.by=3", f"{path}.mask=0"]))
+    assert changed.model.criterion.matcher.keywords == {"by": 3.0, "mask": 0}
+    with pytest.raises(UserError, match="type float"):
+        experiment.override(config.parse_overrides([f"{path}.by=many"]))

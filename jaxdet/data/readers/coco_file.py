@@ -83,14 +83,16 @@ def parse(path: Path) -> Document | None:
             raise misshapen(path, name, error) from None
 
     kinds = CategoryEntry, ImageEntry, ObjectEntry
-    categories, images, annotations = map(entries, ("categories", "images", "annotations"), kinds)
+    categories, images, annotations = map(
+        entries, ("categories", "images", "annotations"), kinds, strict=True
+    )
     return Document(path, categories, images, annotations, _labelled_by(outline.info))
 
 
 def _labelled_by(info: msgspec.Raw) -> str | None:
     try:
         return msgspec.json.decode(info, type=_Info).model_labelled
-    except (msgspec.ValidationError, UnicodeDecodeError):  # `info` may hold anything
+    except msgspec.ValidationError, UnicodeDecodeError:  # `info` may hold anything
         return None
 
 
@@ -124,6 +126,6 @@ def _outline(path: Path) -> _Outline:
         return msgspec.json.decode(read_bytes(path), type=_Outline)
     except msgspec.ValidationError:
         raise
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         # Python's own parser also takes NaN and byte-order marks, and its errors name the line.
         return msgspec.json.decode(msgspec.json.encode(read_json(path)), type=_Outline)

@@ -104,7 +104,7 @@ def numbers(values: Any, what: str, count: int | None = None) -> list[float]:
     """Finite floats, or a ValueError for the caller to place."""
     try:
         parsed = [] if isinstance(values, str) else list(map(float, values))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         parsed = []
     if not parsed or len(parsed) != (count or len(parsed)) or not math.isfinite(sum(parsed)):
         amount = "a finite number" if count == 1 else f"{count or 'all'} finite numbers"

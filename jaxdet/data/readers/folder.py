@@ -98,7 +98,7 @@ class Folder:
         def fit(image: Path) -> tuple[int, ...]:
             return (
                 split is not None and self._split_at(str(image)) == split,
-                sum(takewhile(bool, map(operator.eq, image.parts, listed_in.parts))),
+                sum(takewhile(bool, map(operator.eq, image.parts, listed_in.parts, strict=False))),
                 name.endswith(image.name),
                 image.parent.name.lower() in ("images", "jpegimages", "image_2"),
                 -len(image.parts),

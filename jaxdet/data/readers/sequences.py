@@ -58,9 +58,8 @@ class Sequences(Opaque):
                     raise UserError(
                         f"{name}[{index}]: the label {unknown[0]!r} is not in `classes`."
                     )
-                objects.append(
-                    list(map(Annotation, boxes.tolist(), map(label_of.__getitem__, labels)))
-                )
+                own = map(label_of.__getitem__, labels)
+                objects.append(list(map(Annotation, boxes.tolist(), own, strict=True)))
             records = make_records([row[0] for row in rows], Objects.of(objects))
             splits[name] = Split(records, label_of_id)
         return Dataset(repr(self), classes, splits)

@@ -102,7 +102,7 @@ class LargeScaleJitter(BuiltIn):
 
     def apply(self, scene: Scene, rng: Rng, context: Context) -> Scene:
         scene = scene.scaled(rng.uniform(self.smallest, self.largest))
-        height, width = map(min, scene.size, context.canvas)
+        height, width = map(min, scene.size, context.canvas, strict=True)
         return _cropped_anywhere(scene, (height, width), rng)
 
 

@@ -64,7 +64,7 @@ class MixUp(BuiltIn):
             return scene
         other, share = context.another(rng), rng.beta(_MIXUP_BETA, _MIXUP_BETA)
         faint = tuple(layer._replace(opacity=layer.opacity * share) for layer in other.layers)
-        height, width = map(max, scene.size, other.size)
+        height, width = map(max, scene.size, other.size, strict=True)
         return scene.placed(0, 0, (height, width)).under(other._replace(layers=faint))
 
 

@@ -43,29 +43,29 @@ class Scene(NamedTuple):
     @classmethod
     def of(
         cls, pixels: Callable[[int], Pixels], size: Size, boxes: np.ndarray, labels: np.ndarray
-    ) -> "Scene":
+    ) -> Scene:
         whole = (0, 0, size[1], size[0])
         return cls(size, (Layer(pixels, size, whole, whole),), boxes, labels)
 
-    def mirrored(self) -> "Scene":
+    def mirrored(self) -> Scene:
         return self._moved(self.size, -1, 1, self.size[1], 0)
 
-    def resized(self, size: Size) -> "Scene":
+    def resized(self, size: Size) -> Scene:
         if size == self.size:
             return self
         return self._moved(size, size[1] / self.size[1], size[0] / self.size[0], 0, 0)
 
-    def scaled(self, factor: float) -> "Scene":
+    def scaled(self, factor: float) -> Scene:
         height, width = (max(1, round(side * factor)) for side in self.size)
         return self.resized((height, width))
 
-    def fitted(self, size: Size) -> "Scene":
+    def fitted(self, size: Size) -> Scene:
         """Scaled to just fit within `size`."""
         return self.scaled(min(size[0] / self.size[0], size[1] / self.size[1]))
 
     def cropped(
         self, left: int, top: int, right: int, bottom: int, least_visible: float = 0.0
-    ) -> "Scene":
+    ) -> Scene:
         """The window may reach beyond the picture. Objects keep their visible part, if enough."""
         height, width = bottom - top, right - left
         moved = self._moved((height, width), 1, 1, -left, -top)
@@ -83,16 +83,16 @@ class Scene(NamedTuple):
         scene = moved._replace(layers=tuple(layers), boxes=boxes, proposals=proposals)
         return scene.keeping(areas(boxes) > least_visible * areas(self.boxes))
 
-    def placed(self, left: int, top: int, size: Size, least_visible: float = 0.0) -> "Scene":
+    def placed(self, left: int, top: int, size: Size, least_visible: float = 0.0) -> Scene:
         """With its corner at this place of a picture of another size."""
         return self.cropped(-left, -top, size[1] - left, size[0] - top, least_visible)
 
-    def keeping(self, objects: Bool[np.ndarray, " objects"]) -> "Scene":
+    def keeping(self, objects: Bool[np.ndarray, " objects"]) -> Scene:
         masks = self.masks and Placed(*(column[objects] for column in self.masks))
         boxes, labels = self.boxes[objects], self.labels[objects]
         return Scene(self.size, self.layers, boxes, labels, masks, self.proposals)
 
-    def blank(self, size: Size) -> "Scene":
+    def blank(self, size: Size) -> Scene:
         proposals = None if self.proposals is None else self.proposals[:0]
         empty = self.keeping(np.zeros(len(self.boxes), bool))
         return empty._replace(size=size, layers=(), proposals=proposals)
@@ -100,7 +100,7 @@ class Scene(NamedTuple):
     def mask_grids(self) -> UInt8[np.ndarray, "objects side side"] | None:
         return None if self.masks is None else self.masks.within(self.boxes)
 
-    def under(self, other: "Scene") -> "Scene":
+    def under(self, other: "Scene") -> Scene:
         boxes, labels = (np.concatenate(pair) for pair in zip(self[2:4], other[2:4], strict=True))
         masks, proposals = self.masks, self.proposals
         if masks and other.masks:
@@ -112,7 +112,7 @@ class Scene(NamedTuple):
             proposals = np.vstack([proposals, other.proposals])[ranks.argsort(kind="stable")]
         return Scene(self.size, self.layers + other.layers, boxes, labels, masks, proposals)
 
-    def _moved(self, size: Size, across: float, down: float, dx: float, dy: float) -> "Scene":
+    def _moved(self, size: Size, across: float, down: float, dx: float, dy: float) -> Scene:
         def move(x1: float, y1: float, x2: float, y2: float) -> Window:
             return x1 * across + dx, y1 * down + dy, x2 * across + dx, y2 * down + dy
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -14,7 +14,6 @@ from jaxdet.config import part, require_positive
 from jaxdet.matching import BalancedSampling, Drawn, Predictions
 from jaxdet.ops.regions import Pooled
 
-T = TypeVar("T")
 Pooling = Callable[[ops.Pyramid, Float[Array, "batch regions 4"]], Pooled]
 
 _LEAST_SIDE = 1e-3
@@ -24,7 +23,7 @@ class Regions(NamedTuple):
     boxes: Float[Array, "batch regions 4"]
     valid: Bool[Array, "batch regions"]
 
-    def within(self, sizes: Int[Array, "batch 2"]) -> "Regions":
+    def within(self, sizes: Int[Array, "batch 2"]) -> Regions:
         """Clipped to the image. Those with nothing left are no longer valid."""
         boxes = jax.lax.stop_gradient(self.boxes).clip(0, ops.extent(sizes))
         valid = self.valid & (boxes[..., 2:] - boxes[..., :2] >= _LEAST_SIDE).all(-1)
@@ -78,6 +77,6 @@ def draw(
     return jax.vmap(sampling)(assignment, starts)
 
 
-def taken(tree: T, indices: Int[Array, "batch count"]) -> T:
+def taken[T](tree: T, indices: Int[Array, "batch count"]) -> T:
     """Each image's chosen rows, of arrays that begin [batch, rows]."""
     return jax.tree.map(lambda x: jax.vmap(lambda own, chosen: own[chosen])(x, indices), tree)

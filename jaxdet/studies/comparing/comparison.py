@@ -32,7 +32,7 @@ class Comparison:
     @classmethod
     def of(
         cls, folders: Sequence[Path], baseline: str | None = None, reach: Iterable[float] = ()
-    ) -> "Comparison":
+    ) -> Comparison:
         targets = list(map(float, reach))
         for target in targets:
             require(

@@ -81,7 +81,7 @@ def make_groups(histories: Sequence[History]) -> list[Group]:
         first or second or labels.brief(own["model"])
         for first, second, own in zip(given, derived, shared, strict=True)
     ]
-    return list(map(_group, labels.tell_apart(names, shared), shared, members))
+    return list(map(_group, labels.tell_apart(names, shared), shared, members, strict=True))
 
 
 def _group(label: str, settings: labels.Settings, runs: list[History]) -> Group:

@@ -29,7 +29,7 @@ class Report:
     notes: list[str]
 
     @classmethod
-    def of(cls, comparison: Comparison) -> "Report":
+    def of(cls, comparison: Comparison) -> Report:
         made = (make(comparison) for make in (tables.summary, tables.details, tables.convergence))
         left_out = [
             f"{len(paths)} {status}, and not counted: {some_of(paths)}."
