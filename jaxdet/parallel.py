@@ -75,7 +75,9 @@ class Devices:
 def one_copy[T](replicated: T) -> T:
     """On the host, and safe from a later donation."""
     first = jax.tree.map(lambda leaf: leaf.addressable_data(0), replicated)
-    return jax.tree.map(lambda leaf: np.array(leaf)[0, ...], jax.copy_to_host_async(first))
+    if jax.default_backend() != "cpu":  # where this would pin the buffers, and prevent donation
+        jax.copy_to_host_async(first)
+    return jax.tree.map(lambda leaf: np.array(leaf)[0, ...], first)
 
 
 def join[T](shards: T) -> T:
