@@ -12,7 +12,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-_TYPES: dict[str, type] = {
+_TYPES: dict[str, Any] = {
     "FloatStorage": np.float32,
     "HalfStorage": np.float16,
     "BFloat16Storage": jnp.bfloat16,
