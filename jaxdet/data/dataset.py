@@ -91,7 +91,7 @@ class Split:
         places = np.linspace(0, len(self.records), min(count, len(self.records)), endpoint=False)
         return replace(self, records=[self.records[int(place)] for place in places])
 
-    def without(self, other: "Split") -> Split:
+    def without(self, other: Split) -> Split:
         taken = {record.source for record in other.records}
         return replace(self, records=[r for r in self.records if r.source not in taken])
 

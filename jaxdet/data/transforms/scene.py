@@ -100,7 +100,7 @@ class Scene(NamedTuple):
     def mask_grids(self) -> UInt8[np.ndarray, "objects side side"] | None:
         return None if self.masks is None else self.masks.within(self.boxes)
 
-    def under(self, other: "Scene") -> Scene:
+    def under(self, other: Scene) -> Scene:
         boxes, labels = (np.concatenate(pair) for pair in zip(self[2:4], other[2:4], strict=True))
         masks, proposals = self.masks, self.proposals
         if masks and other.masks:
